@@ -6,12 +6,13 @@ from pathlib import Path
 
 import cpp_api
 import op_table
+import python_stubs
 import schema
 
 ROOT = Path(__file__).resolve().parents[2]
 
 # A writer has render(ops), which gives each of its files' text by its path from ROOT.
-WRITERS = (cpp_api, op_table)
+WRITERS = (cpp_api, op_table, python_stubs)
 
 
 def main() -> int:

@@ -1,0 +1,41 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# NOMINSIZE: nanobind would optimise for size, and a small call spends its time in this code.
+nanobind_add_module(nonlin_python NOMINSIZE NB_SUPPRESS_WARNINGS
+  src/arguments.cpp
+  src/call.cpp
+  src/kernel_type.cpp
+  src/module.cpp
+  src/numpy_arrays.cpp
+  src/producer.cpp
+  src/tensor.cpp)
+target_compile_features(nonlin_python PRIVATE cxx_std_20)
+target_compile_options(nonlin_python PRIVATE -Wall -Wextra)
+target_link_libraries(nonlin_python PRIVATE nonlin::nonlin Python::NumPy)
+
+# The package in the build tree: put <build>/python on PYTHONPATH.
+set(package ${PROJECT_BINARY_DIR}/python/nonlin)
+set_target_properties(nonlin_python PROPERTIES
+  OUTPUT_NAME _core
+  LIBRARY_OUTPUT_DIRECTORY ${package}
+  INSTALL_RPATH $ORIGIN)
+configure_file(build_tree_init.py.in ${package}/__init__.py @ONLY)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include SYMBOLIC)
+
+# The package in a wheel, which cannot hold links: the library goes in under its soname.
+if(SKBUILD)
+  install(TARGETS nonlin_python LIBRARY DESTINATION nonlin COMPONENT python)
+  install(PROGRAMS $<TARGET_FILE:nonlin::nonlin> DESTINATION nonlin COMPONENT python
+          RENAME $<TARGET_SONAME_FILE_NAME:nonlin::nonlin>)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION nonlin COMPONENT python)
+endif()
+
+if(NONLIN_BUILD_TESTS)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()

@@ -1,0 +1,41 @@
+"""CuPy arrays."""
+
+import math
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import cupy
+
+from nonlin._hosts.base import Host
+
+
+def _on_stream(stream: int | None) -> AbstractContextManager[object]:
+    return nullcontext() if stream is None else cupy.cuda.ExternalStream(stream)
+
+
+class CuPy(Host):
+    """CuPy, whose memory pool reuses a block only on the stream that it was allocated on."""
+
+    def current_stream(self, array: Any) -> int:
+        with array.device:
+            return int(cupy.cuda.get_current_stream().ptr)
+
+    def export(self, array: Any, stream: int | None) -> tuple[object, int | None]:
+        with array.device:
+            return super().export(array, stream)
+
+    def to_float(self, array: Any, stream: int | None) -> Any:
+        with array.device, _on_stream(stream):
+            return array.astype("float64")
+
+    def empty(
+        self, like: Any, shape: tuple[int, ...], strides: tuple[int, ...], stream: int | None
+    ) -> Any:
+        with like.device, _on_stream(stream):
+            memory = cupy.cuda.alloc(math.prod(shape) * like.itemsize)
+            byte_strides = tuple(stride * like.itemsize for stride in strides)
+            return cupy.ndarray(shape, like.dtype, memory, byte_strides)
+
+    def workspace(self, like: Any, size: int, stream: int | None) -> Any:
+        with like.device, _on_stream(stream):
+            return cupy.empty(size, "uint8")

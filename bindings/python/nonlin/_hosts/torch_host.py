@@ -1,0 +1,68 @@
+"""PyTorch tensors."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+
+from nonlin._hosts.base import Host
+
+_Sizes = tuple[int, ...]
+
+
+def _empty_on_cpu(shape: _Sizes, strides: _Sizes, dtype: torch.dtype) -> torch.Tensor:
+    return torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
+
+
+def _private(path: str, fallback: Callable[..., object]) -> Callable[..., object]:
+    """Return a function under torch._C that is quicker than its public twin, while it exists."""
+    found: object = torch._C
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found if callable(found) else fallback
+
+
+def _on_stream(like: torch.Tensor, stream: int | None) -> AbstractContextManager[object]:
+    if stream is None or not like.is_cuda:
+        return nullcontext()
+    if stream == 0:
+        return torch.cuda.stream(torch.cuda.default_stream(like.device))
+    return torch.cuda.stream(torch.cuda.get_stream_from_external(stream, like.device))
+
+
+class Torch(Host):
+    """PyTorch. The extension calls the attributes directly, on every call."""
+
+    def __init__(self) -> None:
+        self.requires_grad = torch.Tensor.requires_grad
+        self.is_neg = torch.Tensor.is_neg
+        self.mark_written = _private("_increment_version", torch.autograd.graph.increment_version)
+        self.empty_on_cpu = _private("_dynamo.guards._empty_strided_cpu", _empty_on_cpu)
+
+    def admit(self, tensor: torch.Tensor, is_output: bool) -> torch.Tensor:
+        """Deal with a tensor that requires grad or has the negative bit: DLPack has neither."""
+        if tensor.requires_grad and torch.is_grad_enabled():
+            raise TypeError(
+                "requires grad, and this call would not be recorded; use nonlin.torch to have "
+                "it recorded, or pass its .detach()"
+            )
+        if is_output and tensor.is_neg():
+            raise ValueError("has the negative bit set; pass its .resolve_neg()")
+        return tensor.detach().resolve_neg()
+
+    def current_stream(self, array: torch.Tensor) -> int:
+        return int(torch.cuda.current_stream(array.device).cuda_stream)
+
+    def to_float(self, array: torch.Tensor, stream: int | None) -> torch.Tensor:
+        with _on_stream(array, stream):
+            return array.double()
+
+    def empty(
+        self, like: torch.Tensor, shape: _Sizes, strides: _Sizes, stream: int | None
+    ) -> torch.Tensor:
+        with _on_stream(like, stream):
+            return torch.empty_strided(shape, strides, dtype=like.dtype, device=like.device)
+
+    def workspace(self, like: torch.Tensor, size: int, stream: int | None) -> torch.Tensor:
+        with _on_stream(like, stream):
+            return torch.empty(size, dtype=torch.uint8, device=like.device)

@@ -1,0 +1,100 @@
+"""The library's schema, as Python objects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from nonlin import _core
+
+# Each lists the values of a C enum, in order.
+Family: TypeAlias = Literal["pointwise", "weighted", "gated", "row"]
+Kind: TypeAlias = Literal["real", "dim", "choice"]
+Role: TypeAlias = Literal["data", "half", "weight", "element_weight"]
+PASS_NAMES = (
+    "forward",
+    "backward",
+    "backward_from_output",
+    "double_backward",
+    "double_backward_from_output",
+)
+
+
+@dataclass(frozen=True)
+class Param:
+    """A parameter of an op. `default` is None where the caller must give a value."""
+
+    name: str
+    doc: str
+    kind: Kind
+    default: float | int | str | None
+    choices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A tensor that a pass takes or gives.
+
+    `like` is the index of the input whose shape and dtype it has. An optional input may be None,
+    which means zero.
+    """
+
+    name: str
+    role: Role
+    optional: bool
+    like: int
+
+
+@dataclass(frozen=True)
+class PassSchema:
+    """The tensors of a pass, and the names of its keyword-only arguments."""
+
+    name: str
+    inputs: tuple[Argument, ...]
+    outputs: tuple[Argument, ...]
+    max_order: int
+    options: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class OpSchema:
+    """An op, with its forward pass first."""
+
+    name: str
+    summary: str
+    formula: str
+    kinks: str
+    family: Family
+    params: tuple[Param, ...]
+    passes: tuple[PassSchema, ...]
+
+
+def _param(
+    name: str, doc: str, kind_index: int, default: float | None, choices: tuple[str, ...]
+) -> Param:
+    kind: Kind = get_args(Kind)[kind_index]
+    if default is None or kind == "real":
+        return Param(name, doc, kind, default, choices)
+    return Param(name, doc, kind, choices[int(default)] if choices else int(default), choices)
+
+
+def _arguments(rows: tuple[tuple[str, int, bool, int], ...]) -> tuple[Argument, ...]:
+    return tuple(
+        Argument(name, get_args(Role)[role], optional, like) for name, role, optional, like in rows
+    )
+
+
+def read() -> Iterator[OpSchema]:
+    """Yield the schema of each op that the library has."""
+    for name, summary, formula, kinks, family, params, passes in _core.describe_ops():
+        yield OpSchema(
+            name,
+            summary,
+            formula,
+            kinks,
+            get_args(Family)[family],
+            tuple(_param(*param) for param in params),
+            tuple(
+                PassSchema(PASS_NAMES[index], _arguments(ins), _arguments(outs), order, options)
+                for index, ins, outs, order, options in passes
+            ),
+        )

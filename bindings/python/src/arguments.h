@@ -1,0 +1,65 @@
+// The Python signature of a pass, and the binding of a call's arguments to it.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "errors.h"
+
+namespace nonlin::python {
+
+inline constexpr size_t kMaxInputs = 8;
+inline constexpr size_t kMaxOutputs = 4;
+inline constexpr size_t kMaxParams = 8;
+
+// The keyword-only arguments, in the order of a signature.
+enum Option : uint8_t { kOrder, kNeeds, kOut, kAccumulate, kScale, kStream, kOptionCount };
+
+inline constexpr std::array<const char*, kOptionCount> kOptionNames = {
+    "order", "needs", "out", "accumulate", "scale", "stream"};
+
+bool has_option(const nonlin_op& op, int pass, Option option);
+
+// Tensors are borrowed from the caller; null stands for None.
+struct Arguments {
+  std::array<PyObject*, kMaxInputs> inputs{};
+  std::array<PyObject*, kMaxOutputs> outputs{};
+  std::array<bool, kMaxOutputs> needs{};
+  std::array<double, kMaxParams> params{};
+  int32_t order = 1;
+  bool accumulate = false;
+  double scale = 1;
+  PyObject* stream = nullptr;
+  nb::object out_tuple;  // Keeps `outputs` alive.
+};
+
+class PassSignature {
+ public:
+  PassSignature(const nonlin_op& op, int pass, nb::str name);
+
+  // Takes the arguments of a vectorcall.
+  [[nodiscard]] Arguments bind(std::span<PyObject* const> positional, PyObject* keywords) const;
+
+  [[nodiscard]] const nonlin_op& op() const { return *op_; }
+  [[nodiscard]] int pass() const { return pass_; }
+  [[nodiscard]] const nonlin_signature& tensors() const { return *op_->passes[pass_]; }
+  [[nodiscard]] nb::handle name() const { return name_; }
+
+ private:
+  // Inputs, then parameters, then options; null where the caller gave none.
+  using Slots = std::array<PyObject*, kMaxInputs + kMaxParams + kOptionCount>;
+
+  [[nodiscard]] size_t slot_of(PyObject* keyword) const;
+  void fill(Slots& slots, std::span<PyObject* const> positional, PyObject* keywords) const;
+  void read_options(PyObject* const* options, Arguments& arguments) const;
+  void read_out(PyObject* out, Arguments& arguments) const;
+  void read_needs(PyObject* needs, Arguments& arguments) const;
+
+  const nonlin_op* op_;
+  int pass_;
+  nb::str name_;
+  std::vector<nb::object> keywords_;  // Interned, by slot; null for an option that the pass lacks.
+};
+
+}  // namespace nonlin::python

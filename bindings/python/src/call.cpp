@@ -1,0 +1,165 @@
+#include "call.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "tensor.h"
+
+namespace nonlin::python {
+namespace {
+
+// Below this, taking the GIL back from another thread could cost far more than the work.
+constexpr int64_t kElementsToReleaseGil = 16384;
+
+nonlin_status run_without_gil(const nonlin_call& call) {
+  // An interpreter that is shutting down unwinds a daemon thread that asks for the GIL. Our frames
+  // would then drop references without it, so the thread sleeps until the process ends.
+  struct SleepIfUnwound {
+    bool unwound = true;
+    ~SleepIfUnwound() {
+      while (unwound) pause();  // NOLINT(bugprone-infinite-loop)
+    }
+  } guard;
+  PyThreadState* thread = PyEval_SaveThread();
+  const nonlin_status status = nonlin_run(&call);
+  PyEval_RestoreThread(thread);
+  guard.unwound = false;
+  return status;
+}
+
+class Call {
+ public:
+  Call(const PassSignature& signature, const Arguments& arguments)
+      : signature_(signature), tensors_(signature.tensors()), arguments_(arguments) {}
+
+  nb::object run() {
+    if (arguments_.stream != nullptr) read_stream();
+    for (size_t i = 0; i < tensors_.num_inputs; ++i) borrow_input(i);
+    bool any_needed = false;
+    for (size_t i = 0; i < tensors_.num_outputs; ++i) {
+      if (!arguments_.needs[i]) continue;
+      prepare_output(i);
+      any_needed = true;
+    }
+    if (any_needed) launch();
+    if (tensors_.num_outputs == 1) return finish(0);
+    nb::object results = checked(PyTuple_New(static_cast<Py_ssize_t>(tensors_.num_outputs)));
+    for (size_t i = 0; i < tensors_.num_outputs; ++i) {
+      PyTuple_SET_ITEM(results.ptr(), i, finish(i).release().ptr());
+    }
+    return results;
+  }
+
+ private:
+  void read_stream() {
+    blaming(signature_.name(), kOptionNames[kStream], [&] {
+      const nb::object handle = hosts_function("stream_handle")(nb::handle(arguments_.stream));
+      stream_ = {nb::cast<uintptr_t>(handle), true};
+    });
+  }
+
+  void borrow_input(size_t i) {
+    nb::object object = nb::borrow(arguments_.inputs[i]);
+    if (!object.is_valid()) return;
+    const nonlin_argument& input = tensors_.inputs[i];
+    blaming(signature_.name(), input.name, [&] {
+      // As in NumPy, a Python number does not ask for more precision than the array beside it has.
+      const bool is_number = PyFloat_CheckExact(object.ptr()) || PyLong_CheckExact(object.ptr());
+      if (is_number && input.role == NONLIN_ROLE_WEIGHT && data_ != nullptr &&
+          data_->layout().item_size() < 8) {
+        object = nb::module_::import_("numpy").attr("float32")(object);
+      }
+      inputs_[i].borrow_input(object, stream_);
+    });
+    input_views_[i] = &inputs_[i].layout().tensor;
+    if (data_ == nullptr && input.role == NONLIN_ROLE_DATA) data_ = &inputs_[i];
+  }
+
+  void prepare_output(size_t i) {
+    const nonlin_argument& output = tensors_.outputs[i];
+    if (PyObject* given = arguments_.outputs[i]) {
+      const char* name = tensors_.num_outputs == 1 ? kOptionNames[kOut] : output.name;
+      blaming(signature_.name(), name, [&] { outputs_[i].borrow_output(given, stream_); });
+    } else {
+      const nonlin_argument& model = tensors_.inputs[output.like];
+      const Tensor& like = inputs_[output.like];
+      const bool halved = output.role == NONLIN_ROLE_HALF && model.role == NONLIN_ROLE_DATA;
+      blaming(signature_.name(), model.name,
+              [&] { outputs_[i].allocate(like, halved ? dim_of(like) : std::nullopt, stream_); });
+    }
+    output_views_[i] = &outputs_[i].layout().tensor;
+  }
+
+  // Nothing for a dim that is out of range, which the engine then refuses.
+  [[nodiscard]] std::optional<int> dim_of(const Tensor& tensor) const {
+    const int rank = tensor.layout().tensor.ndim;
+    for (size_t i = 0; i < signature_.op().num_params; ++i) {
+      if (signature_.op().params[i].kind != NONLIN_PARAM_DIM) continue;
+      const auto dim = static_cast<int>(arguments_.params[i]);
+      if (dim >= -rank && dim < rank) return dim < 0 ? dim + rank : dim;
+    }
+    return std::nullopt;
+  }
+
+  void launch() {
+    nonlin_call call = NONLIN_CALL_INIT;
+    call.op = &signature_.op();
+    call.pass = signature_.pass();
+    call.order = arguments_.order;
+    call.inputs = input_views_.data();
+    call.num_inputs = tensors_.num_inputs;
+    call.outputs = output_views_.data();
+    call.num_outputs = tensors_.num_outputs;
+    call.params = arguments_.params.data();
+    call.num_params = signature_.op().num_params;
+    call.scale = arguments_.scale;
+    call.accumulate = arguments_.accumulate ? 1 : 0;
+    if (data_->layout().on_cuda()) return launch_on_cuda(call);
+    if (stream_.chosen_by_caller) {
+      fail(PyExc_ValueError, "%U: stream: is for CUDA tensors, and these are not",
+           signature_.name().ptr());
+    }
+    const bool is_long = data_->layout().size() >= kElementsToReleaseGil;
+    check(is_long ? run_without_gil(call) : nonlin_run(&call));
+  }
+
+  void launch_on_cuda(nonlin_call& call) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    call.stream = reinterpret_cast<void*>(stream_.handle.value_or(0));
+    check(nonlin_workspace_size(&call, &call.workspace_size));
+    Tensor workspace;
+    if (call.workspace_size != 0) {
+      blaming(signature_.name(), "workspace",
+              [&] { workspace.allocate_workspace(*data_, call.workspace_size, stream_); });
+      call.workspace = workspace.layout().first_byte();
+    }
+    check(run_without_gil(call));
+    for (const Tensor& input : inputs_) input.mark_queued(stream_);
+  }
+
+  [[nodiscard]] nb::object finish(size_t i) const {
+    if (!arguments_.needs[i]) return nb::none();
+    if (arguments_.outputs[i] == nullptr) return outputs_[i].result();
+    outputs_[i].mark_written();
+    return nb::borrow(arguments_.outputs[i]);
+  }
+
+  const PassSignature& signature_;
+  const nonlin_signature& tensors_;
+  const Arguments& arguments_;
+  Stream stream_;
+  const Tensor* data_ = nullptr;  // The first input in the role of data; every pass has one.
+  std::array<const DLTensor*, kMaxInputs> input_views_{};
+  std::array<const DLTensor*, kMaxOutputs> output_views_{};
+  std::array<Tensor, kMaxInputs> inputs_;
+  std::array<Tensor, kMaxOutputs> outputs_;
+};
+
+}  // namespace
+
+nb::object run_pass(const PassSignature& signature, const Arguments& arguments) {
+  return Call(signature, arguments).run();
+}
+
+}  // namespace nonlin::python

@@ -1,0 +1,56 @@
+// Raising Python exceptions from C++.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "nonlin/nonlin.h"
+
+namespace nonlin::python {
+
+namespace nb = nanobind;
+
+// Takes the format of PyUnicode_FromFormat.
+template <class... Values>
+[[noreturn]] void fail(PyObject* type, const char* format, Values... values) {
+  PyErr_Format(type, format, values...);
+  nb::raise_python_error();
+}
+
+// Owns a new reference from the C API, where null means that an exception is set.
+inline nb::object checked(PyObject* result) {
+  if (result == nullptr) nb::raise_python_error();
+  return nb::steal(result);
+}
+
+inline void check(nonlin_status status) {
+  switch (status) {
+    case NONLIN_OK:
+      return;
+    case NONLIN_ERROR_VALUE:
+      fail(PyExc_ValueError, "%s", nonlin_last_error());
+    case NONLIN_ERROR_TYPE:
+      fail(PyExc_TypeError, "%s", nonlin_last_error());
+    case NONLIN_ERROR_MEMORY:
+      fail(PyExc_MemoryError, "%s", nonlin_last_error());
+    default:
+      fail(PyExc_RuntimeError, "%s", nonlin_last_error());
+  }
+}
+
+// Runs `step`, and puts the pass and the argument before the message of what it refuses.
+template <class Step>
+void blaming(nb::handle pass, const char* argument, const Step& step) {
+  try {
+    step();
+  } catch (const nb::python_error& error) {
+    const bool wrong_type = error.matches(PyExc_TypeError);
+    if (!wrong_type && !error.matches(PyExc_ValueError) && !error.matches(PyExc_OverflowError) &&
+        !error.matches(PyExc_BufferError)) {
+      throw;
+    }
+    fail(wrong_type ? PyExc_TypeError : PyExc_ValueError, "%U: %s: %S", pass.ptr(), argument,
+         error.value().ptr());
+  }
+}
+
+}  // namespace nonlin::python

@@ -1,0 +1,78 @@
+#include "numpy_arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <bit>
+#include <optional>
+#include <string_view>
+
+namespace nonlin::python::numpy {
+namespace {
+
+PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+
+std::optional<DLDataType> dtype_of(const PyArray_Descr& descr) {
+  switch (descr.type_num) {
+    case NPY_HALF:
+      return DLDataType{kDLFloat, 16, 1};
+    case NPY_FLOAT:
+      return DLDataType{kDLFloat, 32, 1};
+    case NPY_DOUBLE:
+      return DLDataType{kDLFloat, 64, 1};
+    default:
+      // By name, so that ml_dtypes need not be installed.
+      if (std::string_view(descr.typeobj->tp_name) != "ml_dtypes.bfloat16") return std::nullopt;
+      return DLDataType{kDLBfloat, 16, 1};
+  }
+}
+
+}  // namespace
+
+void import() {
+  if (_import_array() < 0) nb::raise_python_error();
+}
+
+bool is_exact_array(nb::handle object) { return PyArray_CheckExact(object.ptr()); }
+bool is_array(nb::handle object) { return PyArray_Check(object.ptr()); }
+bool is_writable(nb::handle array) { return PyArray_ISWRITEABLE(as_array(array)); }
+
+bool view(nb::handle array, Layout& layout) {
+  PyArrayObject* source = as_array(array);
+  const std::optional<DLDataType> dtype = dtype_of(*PyArray_DESCR(source));
+  if (!dtype || !PyArray_ISALIGNED(source) || !PyArray_ISNOTSWAPPED(source)) return false;
+  layout.set_rank(PyArray_NDIM(source));
+  layout.tensor.data = PyArray_DATA(source);
+  layout.tensor.device = {kDLCPU, 0};
+  layout.tensor.dtype = *dtype;
+  layout.tensor.byte_offset = 0;
+  // On 64-bit machines a float's alignment is its size, so aligned strides are whole elements.
+  static_assert(alignof(double) == sizeof(double));
+  const int shift = std::countr_zero(static_cast<uint64_t>(layout.item_size()));
+  for (int d = 0; d < layout.tensor.ndim; ++d) {
+    layout.shape[d] = PyArray_DIM(source, d);
+    layout.strides[d] = PyArray_STRIDE(source, d) >> shift;
+  }
+  return true;
+}
+
+nb::object empty(nb::handle like, Layout& layout) {
+  std::array<npy_intp, NONLIN_MAX_RANK> shape;    // NOLINT(*-member-init)
+  std::array<npy_intp, NONLIN_MAX_RANK> strides;  // NOLINT(*-member-init)
+  for (int d = 0; d < layout.tensor.ndim; ++d) {
+    shape[d] = layout.shape[d];
+    strides[d] = Layout::wrapping_product(layout.strides[d], layout.item_size());
+  }
+  PyArray_Descr* descr = PyArray_DESCR(as_array(like));
+  Py_INCREF(descr);  // The new array takes this reference.
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, descr, layout.tensor.ndim, shape.data(), strides.data(), nullptr, 0, nullptr));
+  layout.tensor.data = PyArray_DATA(as_array(array));
+  return array;
+}
+
+nb::object to_scalar(nb::object array) {
+  return checked(PyArray_Return(as_array(array.release())));
+}
+
+}  // namespace nonlin::python::numpy

@@ -1,0 +1,210 @@
+#include "tensor.h"
+
+#include <sys/mman.h>
+
+#include "numpy_arrays.h"
+
+namespace nonlin::python {
+namespace {
+
+template <class... Handles>
+nb::object call(nb::handle function, const Handles&... arguments) {
+  const std::array<PyObject*, sizeof...(Handles)> pointers{arguments.ptr()...};
+  return checked(PyObject_Vectorcall(function.ptr(), pointers.data(), pointers.size(), nullptr));
+}
+
+nb::object to_tuple(const int64_t* values, int count) {
+  nb::object tuple = checked(PyTuple_New(count));
+  for (int i = 0; i < count; ++i) {
+    PyTuple_SET_ITEM(tuple.ptr(), i, checked(PyLong_FromLongLong(values[i])).release().ptr());
+  }
+  return tuple;
+}
+
+nb::object to_python(std::optional<uintptr_t> handle) {
+  return handle ? nb::cast(*handle) : nb::none();
+}
+
+// A library allocates for its current stream, unless it is told of another.
+nb::object other_stream(const Stream& stream) {
+  return to_python(stream.chosen_by_caller ? stream.handle : std::nullopt);
+}
+
+bool is_integer(DLDataType dtype) {
+  return dtype.code == kDLInt || dtype.code == kDLUInt || dtype.code == dlpack::kBool;
+}
+
+// Faulting in small pages takes longer than computing a large result.
+void advise_huge_pages([[maybe_unused]] const Layout& fresh) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHugePage = uintptr_t{2} << 20;
+  const auto bytes = static_cast<uintptr_t>(fresh.size() * fresh.item_size());
+  if (bytes < 2 * kHugePage) return;
+  const uintptr_t skipped = -reinterpret_cast<uintptr_t>(fresh.first_byte()) % kHugePage;
+  madvise(fresh.first_byte() + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+}
+
+// Libraries report an export that they cannot make with any type of exception.
+[[noreturn]] void fail_export() {
+  const nb::python_error error;
+  hosts_function("refuse_export")(error.value());
+  throw error;  // NOLINT(*-throw-by-value-catch-by-reference): not reached.
+}
+
+}  // namespace
+
+void Tensor::borrow_input(nb::handle object, Stream& stream) {
+  object_ = nb::borrow(object);
+  if (numpy::is_exact_array(object) && numpy::view(object, layout_)) return;
+  const Producer& producer = producer_of(object);
+  if (!producer.has_dlpack) return borrow_numpy_input();
+  producer_ = &producer;
+  if (producer.is_torch()) admit_torch(false);
+  view(stream);
+  if (layout_.tensor.dtype.code == kDLComplex) hosts_function("refuse_complex")();
+  if (!is_integer(layout_.tensor.dtype)) return;
+  object_ = producer.host.attr("to_float")(object_, other_stream(stream));
+  if (numpy::is_array(object_)) {
+    numpy::view(object_, layout_);  // The producer stays, as results are still its to make.
+  } else {
+    view(stream);
+  }
+}
+
+void Tensor::borrow_numpy_input() {
+  from_scalar_ = !numpy::is_array(object_);
+  object_ = hosts_function("to_float_array")(object_);
+  if (!numpy::view(object_, layout_)) hosts_function("refuse_dtype")(object_);
+}
+
+void Tensor::borrow_output(nb::handle object, Stream& stream) {
+  object_ = nb::borrow(object);
+  if (numpy::is_exact_array(object) || !producer_of(object).has_dlpack) {
+    if (!numpy::is_exact_array(object) || !numpy::view(object, layout_)) {
+      hosts_function("check_output_array")(object);
+      if (!numpy::view(object, layout_)) hosts_function("refuse_dtype")(object);
+    }
+    if (!numpy::is_writable(object)) flags_ = dlpack::kReadOnly;
+  } else {
+    producer_ = &producer_of(object);
+    if (!producer_->is_mutable) {
+      fail(PyExc_TypeError, "%s", "a JAX array cannot be written to; leave it out for a new one");
+    }
+    if (producer_->is_torch()) admit_torch(true);
+    view(stream);
+  }
+  if ((flags_ & dlpack::kReadOnly) != 0) fail(PyExc_ValueError, "%s", "is read-only");
+  if ((flags_ & dlpack::kCopied) != 0) {
+    fail(PyExc_ValueError, "%s", "its library exported a copy, so the result would be lost");
+  }
+}
+
+// DLPack carries neither requires_grad nor the negative bit.
+void Tensor::admit_torch(bool as_output) {
+  PyObject* descriptor = producer_->requires_grad.ptr();
+  const nb::object requires_grad =
+      checked(Py_TYPE(descriptor)->tp_descr_get(descriptor, object_.ptr(), nullptr));
+  if (requires_grad.is(Py_False) && call(producer_->is_neg, object_).is(Py_False)) return;
+  object_ = producer_->host.attr("admit")(object_, as_output);
+}
+
+void Tensor::view(Stream& stream) {
+  if (producer_->exchange != nullptr) {
+    view_by_exchange(stream);
+  } else {
+    view_by_capsule(stream);
+  }
+}
+
+void Tensor::view_by_exchange(Stream& stream) {
+  const dlpack::ExchangeApi& api = *producer_->exchange;
+  // The quick export has no flags, and PyTorch is known to need none.
+  if (producer_->is_torch() && api.export_view != nullptr) {
+    DLTensor tensor{};
+    if (api.export_view(object_.ptr(), &tensor) != 0) fail_export();
+    layout_.assign(tensor);
+  } else {
+    dlpack::Managed* managed = nullptr;
+    if (api.export_managed(object_.ptr(), &managed) != 0) fail_export();
+    managed_.reset(managed);
+    view_managed(*managed);
+  }
+  if (!layout_.on_cuda() || stream.handle) return;
+  void* current = nullptr;
+  const DLDevice device = layout_.tensor.device;
+  if (api.current_stream(device.device_type, device.device_id, &current) != 0) fail_export();
+  stream.handle = reinterpret_cast<uintptr_t>(current);
+}
+
+void Tensor::view_by_capsule(Stream& stream) {
+  const nb::object exported = producer_->host.attr("export")(object_, to_python(stream.handle));
+  capsule_ = exported[0];
+  if (const nb::object used = exported[1]; !used.is_none()) {
+    stream.handle = nb::cast<uintptr_t>(used);
+  }
+  const auto contents = [&](const char* name) {
+    const bool valid = PyCapsule_IsValid(capsule_.ptr(), name) != 0;
+    return valid ? PyCapsule_GetPointer(capsule_.ptr(), name) : nullptr;
+  };
+  if (const void* versioned = contents("dltensor_versioned")) {
+    view_managed(*static_cast<const dlpack::Managed*>(versioned));
+  } else if (const void* unversioned = contents("dltensor")) {
+    layout_.assign(static_cast<const DLManagedTensor*>(unversioned)->dl_tensor);
+  } else {
+    fail(PyExc_TypeError, "its __dlpack__ gave %R, not an unused DLPack capsule", capsule_.ptr());
+  }
+}
+
+void Tensor::view_managed(const dlpack::Managed& managed) {
+  if (managed.version.major != dlpack::kMajorVersion) {
+    fail(PyExc_TypeError, "was exported as DLPack %u; nonlin reads up to version %u",
+         managed.version.major, dlpack::kMajorVersion);
+  }
+  flags_ = managed.flags;
+  layout_.assign(managed.tensor);
+}
+
+void Tensor::allocate(const Tensor& like, std::optional<int> halved_dim, Stream& stream) {
+  producer_ = like.producer_;
+  from_scalar_ = like.from_scalar_;
+  layout_.assign(like.layout_.tensor);
+  if (halved_dim) layout_.shape[*halved_dim] /= 2;
+  layout_.compact();
+  if (producer_ == nullptr) {
+    object_ = numpy::empty(like.object_, layout_);
+    return;
+  }
+  const nb::object shape = to_tuple(layout_.shape.data(), layout_.tensor.ndim);
+  const nb::object strides = to_tuple(layout_.strides.data(), layout_.tensor.ndim);
+  if (producer_->is_torch() && layout_.on_cpu()) {
+    static PyObject* const dtype_name = PyUnicode_InternFromString("dtype");
+    const nb::object dtype = checked(PyObject_GetAttr(like.object_.ptr(), dtype_name));
+    object_ = call(producer_->empty_on_cpu, shape, strides, dtype);
+  } else {
+    object_ = producer_->host.attr("empty")(like.object_, shape, strides, other_stream(stream));
+  }
+  view(stream);
+  if (layout_.on_cpu()) advise_huge_pages(layout_);
+}
+
+void Tensor::allocate_workspace(const Tensor& like, size_t bytes, Stream& stream) {
+  producer_ = like.producer_;
+  object_ = producer_->host.attr("workspace")(like.object_, bytes, other_stream(stream));
+  view(stream);
+}
+
+void Tensor::mark_written() const {
+  if (producer_ == nullptr || !producer_->is_torch()) return;
+  call(producer_->mark_written, checked(PyTuple_Pack(1, object_.ptr())));
+}
+
+void Tensor::mark_queued(const Stream& stream) const {
+  // Only a library of immutable arrays hides its stream, and so cannot order its work after ours.
+  if (producer_ == nullptr || producer_->is_mutable) return;
+  producer_->host.attr("wait_for")(to_python(stream.handle));
+}
+
+nb::object Tensor::result() const { return from_scalar_ ? numpy::to_scalar(object_) : object_; }
+
+}  // namespace nonlin::python

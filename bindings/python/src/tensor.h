@@ -1,0 +1,71 @@
+// A Python object's memory, held for one call.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "layout.h"
+#include "producer.h"
+
+namespace nonlin::python {
+
+// The CUDA stream of a call: the caller's, else the current one of its first CUDA tensor's library.
+struct Stream {
+  std::optional<uintptr_t> handle;
+  bool chosen_by_caller = false;
+};
+
+class Tensor {
+ public:
+  // Not defaulted, so that the layout is not cleared.
+  Tensor() {}  // NOLINT(modernize-use-equals-default, *-member-init)
+  Tensor(const Tensor&) = delete;
+  Tensor& operator=(const Tensor&) = delete;
+
+  // Converts what is not already an array of floats.
+  void borrow_input(nb::handle object, Stream& stream);
+
+  // Never converts: the result would go to the copy.
+  void borrow_output(nb::handle object, Stream& stream);
+
+  // A result from the library of `like`, with its dtype, device, shape and memory order.
+  void allocate(const Tensor& like, std::optional<int> halved_dim, Stream& stream);
+
+  // Bytes from the library of `like`, on its device.
+  void allocate_workspace(const Tensor& like, size_t bytes, Stream& stream);
+
+  // Tells the library that the caller's tensor has changed.
+  void mark_written() const;
+
+  // Lets the library know of work that is queued on a CUDA stream.
+  void mark_queued(const Stream& stream) const;
+
+  // What the caller gets for a tensor that was allocated.
+  [[nodiscard]] nb::object result() const;
+
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+
+ private:
+  struct Release {
+    void operator()(dlpack::Managed* managed) const {
+      if (managed->deleter != nullptr) managed->deleter(managed);
+    }
+  };
+
+  void borrow_numpy_input();
+  void admit_torch(bool as_output);
+  void view(Stream& stream);
+  void view_by_exchange(Stream& stream);
+  void view_by_capsule(Stream& stream);
+  void view_managed(const dlpack::Managed& managed);
+
+  Layout layout_;
+  nb::object object_;
+  const Producer* producer_ = nullptr;  // Null for NumPy.
+  nb::object capsule_;                  // Left unconsumed, so it frees the export itself.
+  std::unique_ptr<dlpack::Managed, Release> managed_;
+  uint64_t flags_ = 0;
+  bool from_scalar_ = false;
+};
+
+}  // namespace nonlin::python
