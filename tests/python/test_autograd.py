@@ -1,0 +1,81 @@
+"""Each pass means what PyTorch's autograd means by it. Accuracy is the C++ suite's business."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+import nonlin
+from support import make_inputs, required_params, results_of
+
+
+def clamped_swiglu(gate, up):
+    gate = gate.clamp(max=7)
+    return gate * torch.sigmoid(1.702 * gate) * (up.clamp(-7, 7) + 1)
+
+
+# Where torch.nn.functional has no such op, spells it otherwise, or cannot differentiate it twice.
+FORMULAS = {
+    "hardsigmoid": lambda x: (x / 6 + 0.5).clamp(0, 1),
+    "quick_gelu": lambda x: x * torch.sigmoid(1.702 * x),
+    "relu_squared": lambda x: x.relu() ** 2,
+    "softcap": lambda x, cap: cap * torch.tanh(x / cap),
+    "soft_threshold": lambda x, threshold: x.sign() * (x.abs() - threshold.relu()).relu(),
+    "rrelu": lambda x, slopes: torch.where(x > 0, x, x * slopes),
+    "swiglu": lambda gate, up: functional.silu(gate) * up,
+    "geglu": lambda gate, up, **params: functional.gelu(gate, **params) * up,
+    "reglu": lambda gate, up: gate.relu() * up,
+    "clamped_swiglu": clamped_swiglu,
+    "softmax": lambda x: x.softmax(-1),
+    "log_softmax": lambda x: x.log_softmax(-1),
+    "softmin": lambda x: (-x).softmax(-1),
+}
+OPS = [op for name, op in nonlin.ops.items() if name in FORMULAS or hasattr(functional, name)]
+CASES = [pytest.param(op, {}, id=op.name) for op in OPS] + [
+    pytest.param(nonlin.gelu, {"approximate": "tanh"}, id="gelu-tanh"),
+    pytest.param(nonlin.elu, {"alpha": 0.7}, id="elu-0.7"),
+]
+
+
+def gradients(outputs, inputs, cotangents):
+    total = sum((y * cotangent).sum() for y, cotangent in zip(outputs, cotangents, strict=True))
+    total = total + sum(0 * x.sum() for x in inputs)  # So that a constant has a gradient too.
+    return torch.autograd.grad(total, inputs, create_graph=True)
+
+
+def random_like(tensors, seed):
+    generator = torch.Generator().manual_seed(seed)
+    return [torch.randn(each.shape, dtype=each.dtype, generator=generator) for each in tensors]
+
+
+@pytest.mark.parametrize(("op", "params"), CASES)
+def test_every_pass_agrees_with_autograd(op, params):
+    def compute(name, tensors, **options):
+        return results_of(op.passes[name], *(t.detach() for t in tensors), **params, **options)
+
+    def check(actual, expected):
+        for result, reference in zip(actual, expected, strict=True):
+            np.testing.assert_allclose(result.numpy(), reference.detach().numpy(), 1e-7, 1e-9)
+
+    inputs = [torch.from_numpy(each).requires_grad_() for each in make_inputs(op)]
+    formula = FORMULAS.get(op.name) or getattr(functional, op.name)
+    y = formula(*inputs, **required_params(op), **params)
+    check(compute("forward", inputs), [y])
+
+    grad = random_like([y], 1)[0].requires_grad_()
+    grad_grads = random_like(inputs, 2)
+    first = gradients([y], inputs, [grad])
+    for order in (1, 2, 3):
+        options = {"order": order} if order > 1 else {}
+        has = {name for name, run in op.passes.items() if order <= run.max_order}
+        second = gradients(first, [grad, *inputs], grad_grads)
+        if "backward" in has:
+            check(compute("backward", [grad, *inputs], **options), first)
+        if "backward_from_output" in has:
+            check(compute("backward_from_output", [grad, y], **options), first)
+        if "double_backward" in has:
+            check(compute("double_backward", [*grad_grads, grad, *inputs], **options), second)
+        if "double_backward_from_output" in has:
+            d_grad, d_y = compute("double_backward_from_output", [*grad_grads, grad, y], **options)
+            check([d_grad, *gradients([y], inputs, [d_y])], second)
+        first = gradients(first, inputs, map(torch.ones_like, first))

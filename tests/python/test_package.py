@@ -1,0 +1,160 @@
+"""Introspection, settings, and life in a process."""
+
+import ast
+import copy
+import inspect
+import pickle
+import pydoc
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nonlin
+from nonlin import _core, _process
+from support import assert_same_bits, for_passes, op_of, run_python
+
+
+def test_an_op_describes_itself():
+    assert str(inspect.signature(nonlin.elu)) == "(x, alpha=1.0, *, out=None, stream=None)"
+    assert str(inspect.signature(nonlin.prelu.backward)) == (
+        "(grad, x, weight, dim=1, *, needs=None, out=None, accumulate=False, scale=1.0, "
+        "stream=None)"
+    )
+    (approximate,) = nonlin.ops["gelu"].params
+    assert (approximate.default, approximate.choices) == ("none", ("none", "tanh"))
+    assert nonlin.elu.passes["backward"].max_order == 3
+    assert nonlin.prelu.family == "weighted"
+
+
+def test_a_pass_that_an_op_lacks_is_absent():
+    assert not hasattr(nonlin.gelu, "backward_from_output")
+    assert "backward_from_output" not in nonlin.gelu.passes
+
+
+def test_every_op_is_exported():
+    exported = {}
+    exec("from nonlin import *", exported)
+    assert all(exported[name] is op for name, op in nonlin.ops.items())
+
+
+@for_passes()
+def test_help_shows_the_signature_the_formula_and_every_argument(run):
+    text = pydoc.plain(pydoc.render_doc(run))
+    signature = inspect.signature(run)
+    assert "".join(f"{run.__name__}{signature}".split()) in "".join(text.split())
+    assert op_of(run).formula in text
+    assert all(f" {name}: " in text for name in signature.parameters)
+
+
+def test_passes_pickle_and_copy_as_themselves():
+    for op in nonlin.ops.values():
+        for run in op.passes.values():
+            assert pickle.loads(pickle.dumps(run)) is run
+            assert copy.deepcopy(run) is run
+
+
+def test_the_stubs_have_the_real_signatures():
+    tree = ast.parse(Path(nonlin.__file__).with_name("_ops.pyi").read_text(encoding="utf-8"))
+    classes = {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
+    types = {n.target.id: n.annotation.id for n in tree.body if isinstance(n, ast.AnnAssign)}
+    for op in nonlin.ops.values():
+        methods = classes[types[op.name]].body
+        for method, run in zip(methods, op.passes.values(), strict=True):
+            del method.args.args[0]
+            for argument in (*method.args.args, *method.args.kwonlyargs):
+                argument.annotation = None
+            assert f"({ast.unparse(method.args)})" == str(inspect.signature(run))
+
+
+def test_the_thread_count_can_be_set_and_restored():
+    default = nonlin.get_num_threads()
+    nonlin.set_num_threads(default + 1)
+    assert nonlin.get_num_threads() == nonlin.info()["threads"] == default + 1
+    nonlin.set_num_threads(0)
+    assert nonlin.get_num_threads() == default
+    for wrong in (-1, 2**40):
+        with pytest.raises(ValueError, match=str(wrong)):
+            nonlin.set_num_threads(wrong)
+
+
+def test_the_instruction_set_can_be_capped():
+    before = nonlin.info()["isa"]
+    nonlin.set_isa("portable")
+    assert nonlin.info()["isa"] == "portable"
+    nonlin.set_isa(None)
+    assert nonlin.info()["isa"] in nonlin.info()["isas"]
+    with pytest.raises(ValueError, match="mmx"):
+        nonlin.set_isa("mmx")
+    nonlin.set_isa(before)
+
+
+def test_the_headers_come_with_the_package():
+    assert Path(nonlin.get_include(), "nonlin/nonlin.h").is_file()
+
+
+def test_import_reads_the_environment_and_loads_no_host():
+    code = """
+import sys, nonlin
+nonlin.elu([1])
+print(nonlin.info()["threads"], nonlin.info()["isa"],
+      *{"torch", "jax", "cupy", "onnx", "ml_dtypes", "tqdm"} & set(sys.modules))
+"""
+    assert run_python(code, NONLIN_NUM_THREADS="3", NONLIN_ISA="portable") == "3 portable"
+
+
+def test_a_build_without_simd_warns_where_the_machine_has_it(monkeypatch, recwarn):
+    monkeypatch.setattr(_core, "info", lambda _: "portable")
+    monkeypatch.setattr("platform.machine", lambda: "riscv64")
+    _process.warn_if_only_portable()
+    assert not recwarn
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    with pytest.warns(RuntimeWarning, match="libhwy-dev"):
+        _process.warn_if_only_portable()
+
+
+def test_long_work_releases_the_gil():
+    x = np.ones(1 << 18)
+    go, other_thread_ran = threading.Event(), []
+    thread = threading.Thread(target=lambda: other_thread_ran.append(go.wait()))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # Now a thread runs only when another lets go.
+    try:
+        thread.start()
+        go.set()
+        for _ in range(1000):
+            if not other_thread_ran:
+                nonlin.gelu(x, out=x)
+        assert other_thread_ran
+    finally:
+        sys.setswitchinterval(interval)
+        thread.join()
+
+
+def test_threads_may_call_at_once():
+    x = np.linspace(-4, 4, 1 << 17)
+    results = np.zeros((4, len(x)))
+    threads = [threading.Thread(target=nonlin.gelu, args=[x], kwargs={"out": y}) for y in results]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert_same_bits(results, np.tile(nonlin.gelu(x), (4, 1)))
+
+
+def test_a_process_may_fork_and_may_exit_during_work():
+    code = """
+import os, threading, numpy as np, nonlin
+x = np.ones(1 << 20)
+expected = nonlin.gelu(x)
+def work():
+    while True:
+        nonlin.gelu(x)
+threading.Thread(target=work, daemon=True).start()
+if os.fork() == 0:
+    os._exit(int((nonlin.gelu(x) != expected).any()))
+print(os.wait()[1])
+"""
+    assert run_python(code, NONLIN_NUM_THREADS="2") == "0"
