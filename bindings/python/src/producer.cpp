@@ -26,7 +26,6 @@ Producer describe(nb::handle object) {
     producer.requires_grad = producer.host.attr("requires_grad");
     producer.is_neg = producer.host.attr("is_neg");
     producer.mark_written = producer.host.attr("mark_written");
-    producer.empty_on_cpu = producer.host.attr("empty_on_cpu");
   }
   return producer;
 }

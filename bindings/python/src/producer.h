@@ -16,7 +16,6 @@ struct Producer {
   nb::object requires_grad;  // A descriptor.
   nb::object is_neg;
   nb::object mark_written;
-  nb::object empty_on_cpu;
 
   [[nodiscard]] bool is_torch() const { return requires_grad.is_valid(); }
 };

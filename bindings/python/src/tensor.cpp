@@ -3,14 +3,13 @@
 #include <sys/mman.h>
 
 #include "numpy_arrays.h"
+#include "torch_shim.h"
 
 namespace nonlin::python {
 namespace {
 
-template <class... Handles>
-nb::object call(nb::handle function, const Handles&... arguments) {
-  const std::array<PyObject*, sizeof...(Handles)> pointers{arguments.ptr()...};
-  return checked(PyObject_Vectorcall(function.ptr(), pointers.data(), pointers.size(), nullptr));
+nb::object call(nb::handle function, nb::handle argument) {
+  return checked(PyObject_CallOneArg(function.ptr(), argument.ptr()));
 }
 
 nb::object to_tuple(const int64_t* values, int count) {
@@ -175,15 +174,13 @@ void Tensor::allocate(const Tensor& like, std::optional<int> halved_dim, Stream&
     object_ = numpy::empty(like.object_, layout_);
     return;
   }
+  if (producer_->is_torch()) {
+    object_ = torch_shim::try_empty(layout_);
+    if (object_.is_valid()) return;
+  }
   const nb::object shape = to_tuple(layout_.shape.data(), layout_.tensor.ndim);
   const nb::object strides = to_tuple(layout_.strides.data(), layout_.tensor.ndim);
-  if (producer_->is_torch() && layout_.on_cpu()) {
-    static PyObject* const dtype_name = PyUnicode_InternFromString("dtype");
-    const nb::object dtype = checked(PyObject_GetAttr(like.object_.ptr(), dtype_name));
-    object_ = call(producer_->empty_on_cpu, shape, strides, dtype);
-  } else {
-    object_ = producer_->host.attr("empty")(like.object_, shape, strides, other_stream(stream));
-  }
+  object_ = producer_->host.attr("empty")(like.object_, shape, strides, other_stream(stream));
   view(stream);
   if (layout_.on_cpu()) advise_huge_pages(layout_);
 }

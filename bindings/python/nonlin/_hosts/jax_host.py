@@ -11,7 +11,7 @@ from nonlin._hosts.base import Host
 
 def _fresh(like: jax.Array, shape: tuple[int, ...], dtype: Any) -> jax.Array:
     """Return an array whose buffer nothing else has seen, so that it can still be filled."""
-    with jax.ensure_compile_time_eval():  # type: ignore[no-untyped-call]
+    with jax.ensure_compile_time_eval():
         array = jnp.zeros(shape, dtype, device=like.device)
         # A 0-d array is not computed, so it might share a constant's buffer.
         return array if shape else array.copy()
@@ -26,7 +26,7 @@ class Jax(Host):
         return int(array.device.get_stream_for_external_ready_events())
 
     def to_float(self, array: jax.Array, stream: int | None) -> jax.Array:
-        with jax.ensure_compile_time_eval():  # type: ignore[no-untyped-call]
+        with jax.ensure_compile_time_eval():
             return array.astype(float)  # float32, unless JAX has 64-bit types enabled.
 
     def empty(

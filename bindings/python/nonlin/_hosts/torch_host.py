@@ -1,6 +1,5 @@
 """PyTorch tensors."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
@@ -8,18 +7,6 @@ import torch
 from nonlin._hosts.base import Host
 
 _Sizes = tuple[int, ...]
-
-
-def _empty_on_cpu(shape: _Sizes, strides: _Sizes, dtype: torch.dtype) -> torch.Tensor:
-    return torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-
-
-def _private(path: str, fallback: Callable[..., object]) -> Callable[..., object]:
-    """Return a function under torch._C that is quicker than its public twin, while it exists."""
-    found: object = torch._C
-    for name in path.split("."):
-        found = getattr(found, name, None)
-    return found if callable(found) else fallback
 
 
 def _on_stream(like: torch.Tensor, stream: int | None) -> AbstractContextManager[object]:
@@ -36,8 +23,9 @@ class Torch(Host):
     def __init__(self) -> None:
         self.requires_grad = torch.Tensor.requires_grad
         self.is_neg = torch.Tensor.is_neg
-        self.mark_written = _private("_increment_version", torch.autograd.graph.increment_version)
-        self.empty_on_cpu = _private("_dynamo.guards._empty_strided_cpu", _empty_on_cpu)
+        # The public function only wraps the private one, and doubles its time.
+        public = torch.autograd.graph.increment_version
+        self.mark_written = getattr(torch._C, "_increment_version", public)
 
     def admit(self, tensor: torch.Tensor, is_output: bool) -> torch.Tensor:
         """Deal with a tensor that requires grad or has the negative bit: DLPack has neither."""
