@@ -1,0 +1,209 @@
+// The textbook definition of every op. Derivatives follow from the series.
+//
+// A comparison decides which piece owns a kink. It is false for a NaN, which so falls to the last
+// piece: never a flat one.
+#include "oracle/definitions.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace proof {
+namespace {
+
+using S = Series;
+using X = const Series&;
+using P = const Params&;
+
+S identity(X x, P /*unused*/) { return x; }
+S clamp(X x, X low, X high) { return x <= low ? low : x >= high ? high : x; }
+S shrink(X x, X lambd) { return abs(x) <= lambd ? 0 : x < 0 ? x + lambd : x - lambd; }
+S leaky(X x, X slope) { return x > 0 ? x : slope * x; }
+S relu(X x, P /*unused*/) { return x <= 0 ? 0 : x; }
+S root(const Real& x) { return Real::of(mpfr_sqrt, x); }
+
+// These two take the form in which nothing overflows or cancels.
+S sigmoid(X x) {
+  const S e = exp(-abs(x));
+  return (x < 0 ? e : 1) / (1 + e);
+}
+S softplus(X x) { return (x < 0 ? 0 : x) + log1p(exp(-abs(x))); }
+
+S logistic(X x, P /*unused*/) { return sigmoid(x); }
+S silu(X x, P /*unused*/) { return x * sigmoid(x); }
+S atanh(X y) { return Real::of(mpfr_atanh, y.value()); }
+
+S gelu(X x, P p) {
+  if (p.raw("approximate") == 0) return x * erfc(-x / root(2)) / 2;
+  const S u = root(2 / Real::pi()) * (x + S(Real(44715) / 1e6) * x * x * x);
+  return x * sigmoid(2 * u);  // (1 + tanh u) / 2
+}
+
+S selu_scale() { return Real::decimal("1.0507009873554804934193349852946"); }
+S selu_alpha() { return Real::decimal("1.6732632423543772848170429916717"); }
+
+std::vector<Definition> piecewise_ops() {
+  return {
+      {.name = "threshold",
+       .value = [](X x, P p) -> S { return x <= p.point("threshold") ? p.point("value") : x; },
+       .inverse = identity,
+       .invertible = [](P p) { return p.point("value") <= p.point("threshold"); },
+       .exact = true,
+       .settings = {{{"threshold", 0.3}, {"value", -2.1}},
+                    {{"threshold", -1}, {"value", 5}},
+                    {{"threshold", -kInf}, {"value", 0}}}},
+      {.name = "relu", .value = relu, .inverse = identity, .exact = true},
+      {.name = "relu6",
+       .value = [](X x, P) { return clamp(x, 0, 6); },
+       .inverse = identity,
+       .exact = true},
+      {.name = "hardtanh",
+       .value = [](X x, P p) { return clamp(x, p.point("min_val"), p.point("max_val")); },
+       .inverse = identity,
+       .exact = true,
+       .settings = {{{"min_val", -0.3}, {"max_val", 2.7}}, {{"min_val", 0}, {"max_val", kInf}}},
+       .refused = {{{"min_val", 2}, {"max_val", 1}}}},
+      {.name = "leaky_relu",
+       .value = [](X x, P p) { return leaky(x, p.scale("negative_slope")); },
+       .inverse = identity,  // Any input on the same side has the same derivatives.
+       .invertible = [](P p) { return p.raw("negative_slope") >= 0; },
+       .settings = {{{"negative_slope", 2.3}}, {{"negative_slope", -0.5}}}},
+      {.name = "hardshrink",
+       .value = [](X x, P p) -> S { return abs(x) <= p.point("lambd") ? 0 : x; },
+       .inverse = identity,
+       .exact = true,
+       .settings = {{{"lambd", 0.3}}, {{"lambd", 0}}, {{"lambd", kInf}}}},
+      {.name = "softshrink",
+       .value = [](X x, P p) { return shrink(x, p.point("lambd")); },
+       .inverse = [](X y, P p) { return abs(y) > 0 ? y + y / abs(y) * 2 * p.point("lambd") : y; },
+       .settings = {{{"lambd", 0.3}}, {{"lambd", 0}}, {{"lambd", 1000}}},
+       .refused = {{{"lambd", -0.5}}}},
+      {.name = "hardsigmoid",
+       .value = [](X x, P) { return (clamp(x, -3, 3) + 3) / 6; },
+       .inverse = [](X y, P) { return 6 * y - 3; }},
+      {.name = "hardswish",
+       .value = [](X x, P) -> S { return x <= -3  ? 0
+                                         : x >= 3 ? x
+                                                  : x * (x + 3) / 6; }},
+      {.name = "relu_squared",
+       .value = [](X x, P p) { return relu(x, p) * relu(x, p); },
+       .inverse = [](X y, P) { return root(y.value()); }},
+  };
+}
+
+std::vector<Definition> smooth_ops() {
+  return {
+      {.name = "elu",
+       .value = [](X x, P p) { return x > 0 ? x : p.scale("alpha") * expm1(x); },
+       .inverse = [](X y, P p) { return y >= 0 ? y : log1p(y / p.scale("alpha")); },
+       .invertible = [](P p) { return p.raw("alpha") >= 0; },
+       .settings = {{{"alpha", 0.3}}, {{"alpha", -1.5}}, {{"alpha", 1e12}}},
+       .refused = {{{"alpha", kInf}}}},
+      {.name = "celu",
+       .value = [](X x, P p) { return x > 0 ? x : p.scale("alpha") * expm1(x / p.scale("alpha")); },
+       .inverse = [](X y,
+                     P p) { return y >= 0 ? y : p.scale("alpha") * log1p(y / p.scale("alpha")); },
+       .settings = {{{"alpha", 0.3}}, {{"alpha", 70}}, {{"alpha", -1.5}}},
+       .refused = {{{"alpha", 0}}}},
+      {.name = "selu",
+       .value = [](X x, P) { return selu_scale() * (x > 0 ? x : selu_alpha() * expm1(x)); },
+       .inverse = [](X y, P) { return y >= 0 ? y : log1p(y / (selu_scale() * selu_alpha())); }},
+      {.name = "gelu", .value = gelu},
+      {.name = "silu", .value = silu},
+      {.name = "quick_gelu", .value = [](X x, P p) { return x * sigmoid(p.rounded(1.702) * x); }},
+      {.name = "mish", .value = [](X x, P) { return x * tanh(softplus(x)); }},
+      {.name = "softplus",
+       .value =
+           [](X x, P p) {
+             const S beta = p.scale("beta");
+             return beta * x > p.scale("threshold") ? x : softplus(beta * x) / beta;
+           },
+       .inverse =
+           [](X y, P p) {
+             const S beta = p.scale("beta");
+             return beta * y > p.scale("threshold") ? y : log(expm1(beta * y)) / beta;
+           },
+       .unit = [](P p) { return 1 / p.scale("beta"); },
+       .settings = {{{"beta", 0.3}}, {{"beta", 4}, {"threshold", 1000}}, {{"beta", -1.7}}},
+       .refused = {{{"beta", 0}}}},
+      {.name = "softsign",
+       .value = [](X x, P) { return x / (1 + abs(x)); },
+       .inverse = [](X y, P) { return y / (1 - abs(y)); }},
+      {.name = "sigmoid", .value = logistic, .inverse = [](X y, P) { return log(y / (1 - y)); }},
+      {.name = "logsigmoid",
+       .value = [](X x, P) { return -softplus(-x); },
+       .inverse = [](X y, P) { return y - log(-expm1(y)); }},
+      {.name = "tanh",
+       .value = [](X x, P) { return tanh(x); },
+       .inverse = [](X y, P) { return atanh(y); }},
+      {.name = "tanhshrink", .value = [](X x, P) { return x - tanh(x); }},
+      {.name = "softcap",
+       .value = [](X x, P p) { return p.scale("cap") * tanh(x / p.scale("cap")); },
+       .inverse = [](X y, P p) { return p.scale("cap") * atanh(y / p.scale("cap")); },
+       .unit = [](P p) { return p.scale("cap"); },
+       .settings = {{{"cap", 30}}, {{"cap", 0.3}}, {{"cap", 1e6}}},
+       .refused = {{{"cap", 0}}}},
+  };
+}
+
+S jumprelu(X x, X theta, P p) {
+  const S step = x <= theta ? 0 : x;
+  const double width = p.scale("bandwidth");
+  if (!(abs(x - theta) < width / 2)) return step;
+  // A term of value zero, whose slope in theta is the straight-through estimate -theta / width.
+  return step - (theta * theta - S(theta.value() * theta.value())) / (2 * width);
+}
+
+std::vector<Definition> other_ops() {
+  return {
+      {.name = "prelu", .weighted = [](X x, X weight, P) { return leaky(x, weight); }},
+      {.name = "rrelu", .weighted = [](X x, X slope, P) { return leaky(x, slope); }},
+      {.name = "soft_threshold",
+       .weighted = [](X x, X lambd, P) { return shrink(x, lambd < 0 ? 0 : lambd); }},
+      {.name = "jumprelu", .weighted = jumprelu, .settings = {{{"bandwidth", 0.75}}}},
+
+      {.name = "swiglu", .value = silu, .up = identity},
+      {.name = "geglu", .value = gelu, .up = identity},
+      {.name = "reglu", .value = relu, .up = identity},
+      {.name = "glu", .value = logistic, .up = identity},
+      {.name = "clamped_swiglu",
+       .value =
+           [](X gate, P p) {
+             const S g = gate > p.point("limit") ? p.point("limit") : gate;
+             return g * sigmoid(p.scale("alpha") * g);
+           },
+       .up =
+           [](X up, P p) {
+             const double limit = p.point("limit");
+             return (up > limit ? limit : up < -limit ? -limit : up) + p.scale("offset");
+           },
+       .settings = {{{"alpha", 1.25}, {"limit", 2.5}, {"offset", 0.5}}}},
+
+      {.name = "softmax", .row = {.sign = 1}},
+      {.name = "softmin", .row = {.sign = -1}},
+      {.name = "log_softmax", .row = {.sign = 1, .logarithm = true}},
+  };
+}
+
+}  // namespace
+
+double Params::raw(std::string_view name) const {
+  const auto found = values.find(name);
+  if (found == values.end()) throw std::logic_error("no parameter " + std::string(name));
+  return found->second;
+}
+
+const Definition* find_definition(std::string_view op) {
+  static const std::array kGroups = {piecewise_ops(), smooth_ops(), other_ops()};
+  for (const auto& group : kGroups) {
+    const auto found = std::ranges::find(group, op, &Definition::name);
+    if (found != group.end()) return &*found;
+  }
+  return nullptr;
+}
+
+const Definition& definition_of(std::string_view op) {
+  if (const Definition* found = find_definition(op)) return *found;
+  throw std::logic_error(std::string(op) + " is not defined in tests/oracle/definitions.cpp");
+}
+
+}  // namespace proof

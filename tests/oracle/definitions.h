@@ -1,0 +1,63 @@
+// What the oracle knows of an op.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "oracle/dtype.h"
+#include "oracle/series.h"
+
+namespace proof {
+
+// Parameter values by name. A choice is its index.
+using Setting = std::map<std::string, double, std::less<>>;
+
+// A call's parameters, rounded as the contract says.
+struct Params {
+  [[nodiscard]] double raw(std::string_view name) const;
+  [[nodiscard]] double point(std::string_view name) const { return round_to(raw(name), dtype); }
+  [[nodiscard]] double scale(std::string_view name) const { return rounded(raw(name)); }
+  [[nodiscard]] double rounded(double scale) const { return round_to(scale, compute_type(dtype)); }
+
+  Setting values;
+  Dtype dtype;
+};
+
+using Curve = Series (*)(const Series& x, const Params& p);
+using Surface = Series (*)(const Series& x, const Series& weight, const Params& p);
+
+// A row op is softmax(sign * x), or its logarithm.
+struct RowForm {
+  double sign = 0;
+  bool logarithm = false;
+};
+
+struct Definition {
+  std::string_view name;
+  Curve value = nullptr;       // A pointwise op, or a gated op's factor of `gate`.
+  Curve up = nullptr;          // A gated op's factor of `up`.
+  Surface weighted = nullptr;  // A weighted op.
+  RowForm row{};
+
+  // An input with the given output, for the passes from the output; NaN if there is none.
+  Curve inverse = nullptr;
+  // Whether the output determines the derivative. Null if it always does.
+  bool (*invertible)(const Params& p) = nullptr;
+  // The unit of x, where a parameter sets it: it scales the windows around sign changes.
+  double (*unit)(const Params& p) = nullptr;
+  bool exact = false;  // The op only selects.
+
+  // Parameters to test beside the defaults. The first stands in for those that have no default.
+  std::vector<Setting> settings{};
+  // Parameters that must be refused.
+  std::vector<Setting> refused{};
+};
+
+const Definition* find_definition(std::string_view op);
+// Throws where the op has none.
+const Definition& definition_of(std::string_view op);
+
+}  // namespace proof

@@ -1,0 +1,68 @@
+// The true values and derivatives of one op, at one dtype and setting of its parameters.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "oracle/definitions.h"
+#include "oracle/truth.h"
+
+namespace proof {
+
+// The value, then the derivatives by order.
+using Jet = std::array<Truth, kMaxOrder + 1>;
+
+// Of an op of two inputs.
+struct Partials {
+  Truth value;
+  std::array<Truth, 2> first;
+  std::array<std::array<Truth, 2>, 2> second;
+};
+
+class Oracle {
+ public:
+  Oracle(const Definition& definition, Params params);
+
+  [[nodiscard]] const Definition& definition() const { return definition_; }
+  [[nodiscard]] const Params& params() const { return params_; }
+  [[nodiscard]] Dtype dtype() const { return params_.dtype; }
+  [[nodiscard]] double unit() const { return unit_; }
+  [[nodiscard]] bool invertible() const;
+
+  // The points other than 0 where the derivative of this order changes sign.
+  [[nodiscard]] const std::vector<double>& roots(int order) const { return roots_[order]; }
+  // The least magnitude whose ULP counts at x: nonzero only in the window around a root.
+  [[nodiscard]] double floor(double x, int order) const;
+
+  // Thread-safe.
+  [[nodiscard]] Jet evaluate(double x) const;
+
+  // These remember their results.
+  const Jet& at(double x);
+  const Jet& at_output(double y);  // Unspecified where no input gives y.
+
+  // At (x, weight) or (gate, up).
+  Partials partials(double a, double b);
+
+  // A row op's result.
+  [[nodiscard]] std::vector<Truth> row(std::span<const double> x) const;
+
+ private:
+  void set_precision(double x) const;
+  [[nodiscard]] Jet jet(const Real& x) const;
+  void find_roots();
+  Partials gated(double gate, double up);
+  [[nodiscard]] Partials weighted(double x, double weight) const;
+
+  const Definition& definition_;
+  Params params_;
+  double unit_;
+  std::array<std::vector<double>, kMaxOrder + 1> roots_;
+  std::unordered_map<uint64_t, Jet> by_input_;
+  std::unordered_map<uint64_t, Jet> by_output_;
+};
+
+}  // namespace proof
