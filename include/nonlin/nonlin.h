@@ -41,10 +41,10 @@ typedef enum nonlin_family {
 
 /* With `inputs` the tensors of the forward pass, and y its result: */
 typedef enum nonlin_pass {
-  NONLIN_FORWARD = 0,                    /* (inputs...) -> y */
-  NONLIN_BACKWARD = 1,                   /* (grad, inputs...) -> d_inputs... */
-  NONLIN_BACKWARD_FROM_OUTPUT = 2,       /* (grad, y) -> d_x */
-  NONLIN_DOUBLE_BACKWARD = 3,            /* (grad_grads..., grad, inputs...) -> d_grad, d_inputs... */
+  NONLIN_FORWARD = 0,              /* (inputs...) -> y */
+  NONLIN_BACKWARD = 1,             /* (grad, inputs...) -> d_inputs... */
+  NONLIN_BACKWARD_FROM_OUTPUT = 2, /* (grad, y) -> d_x */
+  NONLIN_DOUBLE_BACKWARD = 3,      /* (grad_grads..., grad, inputs...) -> d_grad, d_inputs... */
   NONLIN_DOUBLE_BACKWARD_FROM_OUTPUT = 4 /* (grad_grad, grad, y) -> d_grad, d_y */
 } nonlin_pass;
 
@@ -176,7 +176,7 @@ NONLIN_API int32_t nonlin_num_threads(void);
 NONLIN_API nonlin_status nonlin_set_isa(const char* cap);
 
 /* A fact about the library as it runs, or null for an unknown key:
- *   "isa"   the instruction set in use
+ *   "isa"   the instruction set in use; null, with nonlin_last_error set, if NONLIN_ISA is wrong
  *   "isas"  those that were built, separated by spaces
  *   "cuda"  "not built", "no device", or the current device's name */
 NONLIN_API const char* nonlin_info(const char* key);

@@ -1,0 +1,43 @@
+# Reads src/ops/list.txt into `ops`, and writes the headers that list the ops for C++.
+
+# The name of an op's struct: leaky_relu gives LeakyRelu.
+function(nonlin_struct_name op result)
+  string(REPLACE "_" ";" words ${op})
+  set(name "")
+  foreach(word IN LISTS words)
+    string(SUBSTRING ${word} 0 1 head)
+    string(SUBSTRING ${word} 1 -1 tail)
+    string(TOUPPER ${head} head)
+    string(APPEND name ${head}${tail})
+  endforeach()
+  set(${result} ${name} PARENT_SCOPE)
+endfunction()
+
+# Writes one source file per op from a template, and lists them in `result`.
+function(nonlin_source_per_op template folder extension result)
+  set(sources "")
+  foreach(op IN LISTS ops)
+    nonlin_struct_name(${op} Op)
+    configure_file(${template} ${folder}/${op}.${extension} @ONLY)
+    list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/${folder}/${op}.${extension})
+  endforeach()
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/list.txt)
+file(STRINGS ops/list.txt ops REGEX "^[a-z]")
+if(NONLIN_OPS)
+  set(ops ${NONLIN_OPS})
+endif()
+
+block()
+  set(count 0)
+  foreach(op IN LISTS ops)
+    nonlin_struct_name(${op} Op)
+    string(APPEND includes "#include \"ops/${op}.h\"\n")
+    string(APPEND entries " X(${Op}, ${count})")
+    math(EXPR count "${count} + 1")
+  endforeach()
+  configure_file(ops/list.h.in ops/list.h @ONLY)
+  configure_file(ops/names.h.in ops/names.h @ONLY)
+endblock()

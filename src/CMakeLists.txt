@@ -1,0 +1,70 @@
+include(${PROJECT_SOURCE_DIR}/cmake/op_list.cmake)
+
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+add_library(nonlin_headers INTERFACE)
+target_include_directories(nonlin_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(nonlin_headers SYSTEM INTERFACE $<BUILD_INTERFACE:${NONLIN_DLPACK_INCLUDE_DIR}>)
+
+# The same bits everywhere need every fused multiply-add to be written out.
+add_library(nonlin_internal INTERFACE)
+target_link_libraries(nonlin_internal INTERFACE nonlin_headers)
+target_include_directories(nonlin_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(nonlin_internal INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-fast-math;-fno-math-errno;-fno-trapping-math>")
+
+# The kernels, once per instruction set. Highway picks its target from these flags.
+set(flags_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -maes -mpclmul)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512cd)
+set(isas ${NONLIN_ISAS})
+if(NOT NONLIN_HIGHWAY_INCLUDE_DIR)
+  set(isas "")
+elseif(NOT isas AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  set(isas avx2 avx512)
+elseif(NOT isas AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(isas neon)
+endif()
+list(PREPEND isas portable)
+list(REMOVE_DUPLICATES isas)
+list(JOIN isas " " isa_names)
+message(STATUS "nonlin: instruction sets: ${isa_names}")
+
+add_library(nonlin_engine OBJECT
+  core/overlap.cpp core/params.cpp core/plan.cpp core/registry.cpp core/validate.cpp core/view.cpp
+  cpu/isa.cpp cpu/pool.cpp cpu/reduce.cpp cpu/run.cpp cpu/tables.cpp cpu/thread_count.cpp
+  cpu/tile_runner.cpp cpu/tiling.cpp)
+target_link_libraries(nonlin_engine PUBLIC nonlin_internal Threads::Threads)
+set_property(SOURCE cpu/isa.cpp PROPERTY COMPILE_DEFINITIONS NONLIN_BUILT_ISAS="${isa_names}")
+
+nonlin_source_per_op(cpu/kernels/op.cpp.in cpu/ops cpp op_sources)
+set(kernel_objects "")
+foreach(isa IN LISTS isas)
+  add_library(nonlin_${isa} OBJECT ${op_sources}
+    cpu/kernels/copy.cpp cpu/kernels/isa.cpp cpu/kernels/lookup.cpp cpu/kernels/sums.cpp)
+  target_link_libraries(nonlin_${isa} PRIVATE nonlin_internal)
+  target_compile_options(nonlin_${isa} PRIVATE ${flags_${isa}})
+  target_compile_definitions(nonlin_${isa} PRIVATE NONLIN_ISA=${isa} NONLIN_ISA_NAME="${isa}")
+  if(isa STREQUAL "portable")
+    target_compile_definitions(nonlin_${isa} PRIVATE NONLIN_PORTABLE)
+  else()
+    target_compile_definitions(nonlin_${isa} PRIVATE HWY_COMPILE_ONLY_STATIC)
+    target_include_directories(nonlin_${isa} SYSTEM PRIVATE ${NONLIN_HIGHWAY_INCLUDE_DIR})
+  endif()
+  string(TOUPPER ${isa} upper)
+  set_property(SOURCE cpu/isa.cpp APPEND PROPERTY COMPILE_DEFINITIONS NONLIN_HAS_${upper})
+  list(APPEND kernel_objects $<TARGET_OBJECTS:nonlin_${isa}>)
+endforeach()
+
+# The plainest objects come first: where several hold one inline function, the linker keeps the first.
+add_library(nonlin SHARED api/api.cpp $<TARGET_OBJECTS:nonlin_engine> ${kernel_objects})
+add_library(nonlin::nonlin ALIAS nonlin)
+target_link_libraries(nonlin PUBLIC nonlin_headers PRIVATE nonlin_internal Threads::Threads)
+target_compile_definitions(nonlin PRIVATE NONLIN_VERSION="${PROJECT_VERSION}")
+set_target_properties(nonlin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(LINUX)
+  # The pool's threads outlive dlclose, so their code must too.
+  target_link_options(nonlin PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map LINKER:-z,nodelete)
+endif()

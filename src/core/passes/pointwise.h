@@ -1,0 +1,64 @@
+// The passes of y = f(x). X is V, except where f is a lookup table.
+#pragma once
+
+#include "core/passes/pass.h"
+#include "lanes/scalar_unit.h"
+
+namespace nonlin::passes {
+
+// A table cannot mark a flat region.
+template <class F, int kOrder>
+inline constexpr bool kNeverFlat = requires(const F f, Scalar<float> x) {
+  x = f.template derivative<kOrder>(x);
+};
+
+template <class F>
+struct Forward : PassShape<1, 1> {
+  static constexpr Lookup lookup() { return Lookup::kValue; }
+  F f;
+
+  template <class V>
+  NL_FN Results<V, 1> operator()(V x) const {
+    return {{f.value(x)}};
+  }
+};
+
+template <class F, int kOrder>
+struct Backward : PassShape<2, 1> {
+  static constexpr Lookup lookup() {
+    return kNeverFlat<F, kOrder> ? Lookup::kBackward : Lookup::kNone;
+  }
+  F f;
+
+  template <class V, class X>
+  NL_FN Results<V, 1> operator()(V grad, X x) const {
+    return {{chain(grad, f.template derivative<kOrder>(x))}};
+  }
+};
+
+template <class F, int kOrder>
+struct BackwardFromOutput : PassShape<2, 1> {
+  F f;
+
+  template <class V>
+  NL_FN Results<V, 1> operator()(V grad, V y) const {
+    return {{chain(grad, f.template derivative_from_output<kOrder>(y))}};
+  }
+};
+
+template <class F, int kOrder>
+struct DoubleBackward : PassShape<3, 2> {
+  static constexpr Lookup lookup() {
+    return kNeverFlat<F, kOrder> && kNeverFlat<F, kOrder + 1> ? Lookup::kDoubleBackward
+                                                              : Lookup::kNone;
+  }
+  F f;
+
+  template <class V, class X>
+  NL_FN Results<V, 2> operator()(V grad_grad, V grad, X x) const {
+    return {{chain(grad_grad, f.template derivative<kOrder>(x)),
+             chain(grad_grad, scaled(grad, f.template derivative<kOrder + 1>(x)))}};
+  }
+};
+
+}  // namespace nonlin::passes

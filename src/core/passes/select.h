@@ -1,0 +1,86 @@
+// From a PassId, known at run time, to the type of the pass.
+#pragma once
+
+#include <type_traits>
+
+#include "core/job.h"
+#include "core/passes/pointwise.h"
+#include "core/passes/weighted.h"
+
+namespace nonlin {
+
+template <class Formula, class T = float>
+inline constexpr bool kHasFromOutput = requires(const Formula f, Scalar<T> y) {
+  f.template derivative_from_output<1>(y);
+};
+
+namespace select_detail {
+
+template <template <class, int> class Pass, class F, int kMaxOrder, class Visit>
+auto with_order(int order, Visit visit) {
+  if constexpr (kMaxOrder > 1) {
+    if (order < kMaxOrder) return with_order<Pass, F, kMaxOrder - 1>(order, visit);
+  }
+  return visit(std::type_identity<Pass<F, kMaxOrder>>{});
+}
+
+template <class Forward, class Backward, class DoubleBackward, class Visit>
+auto with_pass(nonlin_pass pass, Visit visit) {
+  if (pass == NONLIN_FORWARD) return visit(std::type_identity<Forward>{});
+  if (pass == NONLIN_BACKWARD) return visit(std::type_identity<Backward>{});
+  return visit(std::type_identity<DoubleBackward>{});
+}
+
+template <class F, class T, class Visit>
+auto pointwise(const PassId& id, Visit visit) {
+  using namespace passes;
+  if constexpr (kHasFromOutput<F, T>) {
+    if (id.pass == NONLIN_BACKWARD_FROM_OUTPUT)
+      return with_order<BackwardFromOutput, F, 3>(id.order, visit);
+  }
+  if (id.pass == NONLIN_BACKWARD) return with_order<Backward, F, 3>(id.order, visit);
+  if (id.pass == NONLIN_DOUBLE_BACKWARD) return with_order<DoubleBackward, F, 2>(id.order, visit);
+  return visit(std::type_identity<Forward<F>>{});
+}
+
+template <nonlin_family kFamily, class T, class Visit, class F, class... Others>
+auto with_formula(OneOf<F, Others...> /*formulas*/, const PassId& id, int choice, Visit visit) {
+  using namespace passes;
+  if constexpr (sizeof...(Others) > 0) {
+    if (choice > 0) return with_formula<kFamily, T>(OneOf<Others...>{}, id, choice - 1, visit);
+  }
+  if constexpr (kFamily == NONLIN_POINTWISE) {
+    return pointwise<F, T>(id, visit);
+  } else {
+    return with_pass<WeightedForward<F>, WeightedBackward<F>, WeightedDoubleBackward<F>>(id.pass,
+                                                                                         visit);
+  }
+}
+
+template <class Op>
+auto formulas_of() {
+  if constexpr (requires { typename Op::Formulas; }) {
+    return typename Op::Formulas{};
+  } else {
+    return OneOf<Op>{};
+  }
+}
+
+}  // namespace select_detail
+
+// Calls visit(std::type_identity<Pass>{}) with the op's pass in the compute type T.
+template <template <class> class Op, class T, class Visit>
+auto visit_pass(const PassId& id, Visit visit) {
+  using namespace select_detail;
+  return with_formula<Op<T>::kAbout.family, T>(formulas_of<Op<T>>(), id, id.choice, visit);
+}
+
+// A pass with the call's parameters.
+template <class Pass, class T>
+NL_FN Pass make_pass(const double* params) {
+  T rounded[kMaxParams];
+  for (int i = 0; i < kMaxParams; ++i) rounded[i] = static_cast<T>(params[i]);
+  return {{}, make_formula<decltype(Pass::f)>(rounded)};
+}
+
+}  // namespace nonlin

@@ -1,0 +1,76 @@
+#include "core/plan.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace nonlin {
+
+namespace {
+
+// The first elementwise output; where there is none, a weighted op's x.
+int leading_operand(const Loop& loop) {
+  for (int i = loop.inputs; i < loop.operands; ++i) {
+    if (loop.data[i] != nullptr && i != loop.summed) return i;
+  }
+  return std::max(0, loop.inputs - 2);
+}
+
+void reverse(Loop& loop, Axis& axis) {
+  for (int i = 0; i < loop.operands; ++i) {
+    loop.data[i] += axis.stride[i] * (axis.size - 1);
+    axis.stride[i] = -axis.stride[i];
+  }
+}
+
+bool continues(const Axis& inner, const Axis& outer, int operands) {
+  for (int i = 0; i < operands; ++i) {
+    if (outer.stride[i] != inner.stride[i] * inner.size) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void simplify(Loop& loop) {
+  const int lead = leading_operand(loop);
+  Axis* const axes = loop.axes;
+  Axis* const end =
+      std::remove_if(axes, axes + loop.rank, [](const Axis& a) { return a.size == 1; });
+  std::reverse(axes, end);
+  // An insertion sort: stable, and free where the axes are in order already.
+  for (Axis* axis = axes; axis != end; ++axis) {
+    if (axis->stride[lead] < 0) reverse(loop, *axis);
+    for (Axis* at = axis; at != axes && at->stride[lead] < at[-1].stride[lead]; --at) {
+      std::swap(*at, at[-1]);
+    }
+  }
+  loop.rank = end == axes ? 0 : 1;
+  for (const Axis* axis = axes + loop.rank; axis < end; ++axis) {
+    if (continues(axes[loop.rank - 1], *axis, loop.operands)) {
+      axes[loop.rank - 1].size *= axis->size;
+    } else {
+      axes[loop.rank++] = *axis;
+    }
+  }
+}
+
+int transposed_axis(const Loop& loop) {
+  for (int i = 0; i < loop.operands && loop.rank > 1; ++i) {
+    int densest = 0;
+    for (int d = 1; d < loop.rank; ++d) {
+      const int64_t stride = std::abs(loop.axes[d].stride[i]);
+      if (stride != 0 && stride < std::abs(loop.axes[densest].stride[i])) densest = d;
+    }
+    if (densest != 0) return densest;
+  }
+  return -1;
+}
+
+int channel_axis(const Loop& loop) {
+  for (int d = 0; d < loop.rank && loop.summed >= 0; ++d) {
+    if (loop.axes[d].stride[loop.summed] != 0) return d;
+  }
+  return -1;
+}
+
+}  // namespace nonlin

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/dtype.h"
+
+namespace nonlin {
+
+// A float64 sum that carries its rounding errors along, so that its error does not grow with the
+// count of terms. Start from Sum{}.
+struct Sum {
+  double high;
+  double low;
+
+  // Knuth's two-sum, on parts that may lie in separate arrays.
+  static NL_FN void add(double term, double& high, double& low) {
+    const double total = high + term;
+    const double kept = total - high;
+    low += (high - (total - kept)) + (term - kept);
+    high = total;
+  }
+
+  NL_FN void add(double term) { add(term, high, low); }
+
+  NL_FN void add(Sum other) {
+    add(other.high);
+    low += other.low;
+  }
+
+  // After an infinity, low is NaN and means nothing.
+  [[nodiscard]] NL_FN double value() const { return high - high == 0 ? high + low : high; }
+};
+
+// How a finished sum becomes an element of a weight's gradient.
+struct SumWriter {
+  double scale;
+  bool accumulate;
+  DType dtype;
+
+  NL_FN void write(Sum sum, char* to) const {
+    const double scaled = scale * sum.value();
+    write_element(accumulate ? scaled + read_element(to, dtype) : scaled, to, dtype);
+  }
+};
+
+}  // namespace nonlin

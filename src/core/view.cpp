@@ -1,0 +1,105 @@
+#include "core/view.h"
+
+#include "core/error.h"
+
+namespace nonlin {
+
+namespace {
+
+// Far beyond any memory, and small enough that sums of a few extents cannot overflow.
+constexpr int64_t kMaxExtent = int64_t{1} << 56;
+
+DType read_dtype(DLDataType dtype, const char* name) {
+  if (dtype.lanes == 1) {
+    if (dtype.code == kDLFloat && dtype.bits == 32) return DType::kFloat32;
+    if (dtype.code == kDLFloat && dtype.bits == 64) return DType::kFloat64;
+    if (dtype.code == kDLFloat && dtype.bits == 16) return DType::kFloat16;
+    if (dtype.code == kDLBfloat && dtype.bits == 16) return DType::kBFloat16;
+  }
+  fail(NONLIN_ERROR_TYPE, name, " has the DLPack dtype (code ", +dtype.code, ", bits ", +dtype.bits,
+       ", lanes ", dtype.lanes, "); it must be float64, float32, float16 or bfloat16");
+}
+
+int read_device(const DLDevice& device, const char* name) {
+  const auto type = bit_cast<int32_t>(device.device_type);  // It may be no member of the enum.
+  if (type == kDLCPU || type == kDLCUDAHost) return -1;
+  if ((type == kDLCUDA || type == kDLCUDAManaged) && device.device_id >= 0) return device.device_id;
+  fail(NONLIN_ERROR_VALUE, name, " is on the DLPack device (type ", type, ", id ", device.device_id,
+       "); it must be on the CPU or a CUDA device");
+}
+
+int64_t read_count(const View& view) {
+  int64_t count = 1;
+  bool empty = false;
+  bool too_many = false;
+  for (int d = 0; d < view.rank; ++d) {
+    if (view.shape[d] < 0) {
+      fail(NONLIN_ERROR_VALUE, view.name, " has a negative size in its shape ", shape_of(view));
+    }
+    empty |= view.shape[d] == 0;
+    too_many |= __builtin_mul_overflow(count, view.shape[d], &count);
+  }
+  if (empty) return 0;
+  if (too_many || count > kMaxExtent) {
+    fail(NONLIN_ERROR_VALUE, view.name, " has too many elements: its shape is ", shape_of(view));
+  }
+  return count;
+}
+
+}  // namespace
+
+void View::read(const DLTensor& tensor, const char* argument) {
+  name = argument;
+  dtype = read_dtype(tensor.dtype, name);
+  cuda_device = read_device(tensor.device, name);
+  rank = tensor.ndim;
+  shape = tensor.shape;
+  if (rank < 0 || rank > NONLIN_MAX_RANK) {
+    fail(NONLIN_ERROR_VALUE, name, " has rank ", rank, "; it must be 0 to ", NONLIN_MAX_RANK);
+  }
+  if (rank > 0 && shape == nullptr) fail(NONLIN_ERROR_VALUE, name, " has a null shape");
+  count = read_count(*this);
+
+  const int64_t element = size_of(dtype);
+  int64_t dense_stride = 1;
+  int64_t below = 0;
+  int64_t above = element;
+  bool overflow = false;
+  for (int d = rank - 1; d >= 0 && !overflow; --d) {
+    strides[d] = 0;
+    if (count == 0 || shape[d] == 1) continue;
+    const int64_t stride = tensor.strides != nullptr ? tensor.strides[d] : dense_stride;
+    dense_stride *= shape[d];
+    int64_t extent = 0;
+    overflow = __builtin_mul_overflow(stride, element, &strides[d]) ||
+               __builtin_mul_overflow(strides[d], shape[d] - 1, &extent) || extent < -kMaxExtent ||
+               extent > kMaxExtent;
+    if (!overflow) (extent < 0 ? below : above) += extent;
+  }
+  begin = end = 0;
+  data = nullptr;
+  if (count == 0) return;
+
+  if (tensor.data == nullptr) fail(NONLIN_ERROR_VALUE, name, " has a null data pointer");
+  uintptr_t address = 0;
+  if (overflow || above - below > kMaxExtent ||
+      __builtin_add_overflow(reinterpret_cast<uintptr_t>(tensor.data), tensor.byte_offset,
+                             &address) ||
+      __builtin_add_overflow(address, below, &begin) ||
+      __builtin_add_overflow(address, above, &end)) {
+    fail(NONLIN_ERROR_VALUE, name,
+         " has strides or an offset that reach outside the address space");
+  }
+  if ((address & (element - 1)) != 0) {
+    fail(NONLIN_ERROR_VALUE, name, " is not aligned to its ", element, "-byte elements");
+  }
+  data = static_cast<char*>(tensor.data) + tensor.byte_offset;
+}
+
+std::ostream& operator<<(std::ostream& out, Shape shape) {
+  out << '[';
+  for (size_t d = 0; d < shape.sizes.size(); ++d) out << (d > 0 ? ", " : "") << shape.sizes[d];
+  return out << ']';
+}
+
+}  // namespace nonlin

@@ -1,0 +1,55 @@
+// Spreads a job's tasks over the host's threads, or the default pool's.
+#pragma once
+
+#include <algorithm>
+
+#include "core/job.h"
+#include "cpu/float_mode.h"
+#include "cpu/pool.h"
+#include "cpu/thread_count.h"
+
+namespace nonlin::cpu {
+
+// Waking a sleeping thread costs its caller about 5 us, and it begins some 30 us later. So each
+// thread needs about this much work before it pays.
+inline constexpr double kNanosecondsPerThread = 12'000;
+
+// How many threads pay for work that would take one thread this long.
+inline int threads_for(const Job& job, double nanoseconds) {
+  if (nanoseconds < 2 * kNanosecondsPerThread) return 1;
+  const int allowed = job.options.num_threads > 0 ? job.options.num_threads : thread_count();
+  return static_cast<int>(
+      std::min<double>(std::min(allowed, kMaxThreads), nanoseconds / kNanosecondsPerThread));
+}
+
+// Calls body(begin, end) on ranges that cover [0, count), in the default floating-point mode.
+template <class Body>
+void parallel_for(const Job& job, int threads, int64_t count, const Body& body) {
+  if (threads == 1 || count == 1) return body(0, count);
+
+  // Enough tasks that a late thread still gets some, and few enough that claiming them is free. A
+  // host's pool cannot be told a number of threads, so a limit becomes the number of tasks.
+  const bool hosted = job.options.parallel_for != nullptr;
+  struct Split {
+    const Body& body;
+    int64_t count;
+    int64_t tasks;
+
+    [[nodiscard]] int64_t start(int64_t task) const {
+      return count / tasks * task + std::min(task, count % tasks);
+    }
+  } split = {body, count, std::min<int64_t>(count, int64_t{threads} * (hosted ? 1 : 8))};
+
+  const nonlin_range_fn run = [](void* arg, int64_t begin, int64_t end) {
+    const DefaultFloatMode mode;
+    const auto& self = *static_cast<const Split*>(arg);
+    if (begin < end) self.body(self.start(begin), self.start(end));
+  };
+  if (hosted) {
+    job.options.parallel_for(job.options.pool, split.tasks, run, &split);
+  } else {
+    run_on_pool(static_cast<int>(std::min<int64_t>(threads, count)), split.tasks, run, &split);
+  }
+}
+
+}  // namespace nonlin::cpu

@@ -1,0 +1,15 @@
+// The default thread pool.
+#pragma once
+
+#include <cstdint>
+
+#include "nonlin/nonlin.h"
+
+namespace nonlin::cpu {
+
+// Calls body(arg, i, i + 1) for each i below count, on this thread and at most threads - 1 others.
+// It never waits for a worker that has not begun, so a busy machine or a busy pool only means that
+// the caller does more itself.
+void run_on_pool(int threads, int64_t count, nonlin_range_fn body, void* arg);
+
+}  // namespace nonlin::cpu

@@ -1,0 +1,13 @@
+// The driver of elementwise passes whose last output is summed per channel.
+#pragma once
+
+#include "cpu/tile_runner.h"
+
+namespace nonlin::cpu {
+
+void run_reduction(const Job& job, const Work& work, int threads);
+
+// The sums of a loop with no elements.
+void write_empty_sums(const Job& job);
+
+}  // namespace nonlin::cpu

@@ -1,0 +1,51 @@
+// Runs a kernel on tiles of any layout and length. One per thread, on its stack.
+#pragma once
+
+#include "cpu/tiling.h"
+
+namespace nonlin::cpu {
+
+// A kernel, ready to run on a loop.
+struct Work {
+  const Tiling& tiling;
+  const Support& support;
+  Kernel kernel;
+  const void* context;
+  bool stream;  // The outputs are too large to stay in the caches.
+};
+
+class TileRunner {
+ public:
+  explicit TileRunner(const Work& work);
+  ~TileRunner();
+  TileRunner(const TileRunner&) = delete;
+  TileRunner& operator=(const TileRunner&) = delete;
+
+  void run(const Tile& tile);
+
+  // The summed output's terms for the latest tile, row by row.
+  [[nodiscard]] const char* terms() const { return buffers_[loop_.summed]; }
+
+ private:
+  // A part step may run past the tile. That room also staggers the buffers over the cache's sets.
+  using Buffer = char[(kTileElements + kMaxStep) * sizeof(double)];
+
+  void gather(int operand, char* from, int64_t rows, int64_t columns);
+  void scatter(int operand, char* to, int64_t rows, int64_t columns);
+  void run_steps(const Tile& tile, int64_t begin, int64_t steps);
+  void run_part_step(const Tile& tile, int64_t begin, int64_t count);
+  [[nodiscard]] char* position(const Tile& tile, int operand, int64_t element);
+  [[nodiscard]] bool is_one_run(int operand, int64_t rows, int64_t columns) const;
+
+  const Work& work_;
+  const Tiling& tiling_;
+  const Loop& loop_;
+  int size_[kMaxOperands];            // Of an element as the kernel takes it.
+  int advance_[kMaxOperands];         // Bytes per element: 0 where one step's worth is reused.
+  const char* held_[kMaxOperands];    // Where an input's buffer was last filled from,
+  int64_t held_shape_[kMaxOperands];  // and with how many rows and columns.
+  alignas(kCacheLine) Buffer buffers_[kMaxOperands];
+  alignas(kCacheLine) char halves_[kTileElements * sizeof(uint16_t)];  // On the way to float32.
+};
+
+}  // namespace nonlin::cpu

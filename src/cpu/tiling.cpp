@@ -1,0 +1,98 @@
+#include "cpu/tiling.h"
+
+#include <algorithm>
+
+#include "core/plan.h"
+
+namespace nonlin::cpu {
+
+namespace {
+
+constexpr int64_t kSquareSide = 32;        // Of a tile that is transposed.
+constexpr int64_t kDirectElements = 4096;  // Of a tile that needs no buffer.
+
+}  // namespace
+
+Tiling::Tiling(Loop& planned, const Kernel& kernel) : loop(planned) {
+  for (int i = 0; i < loop.operands; ++i) {
+    kernel_dtype[i] = (kernel.weights >> i & 1) != 0 ? compute_dtype(kernel.dtype) : kernel.dtype;
+  }
+  choose_shape(planned);
+  if (!choose_routes() && rows == 1) columns = std::min(loop.axes[0].size, kDirectElements);
+  channel = channel_axis(loop);
+  for (int d = 0; d < loop.rank; ++d) {
+    const int64_t extent = d == 0 ? columns : d == 1 ? rows : 1;
+    grid_[d] = loop.axes[d].size == extent ? 1 : divide_up(loop.axes[d].size, extent);
+    count *= grid_[d];
+  }
+}
+
+void Tiling::choose_shape(Loop& planned) {
+  Axis* const axes = planned.axes;
+  while (planned.rank < 2) axes[planned.rank++] = {1, {}};
+  const int64_t width = axes[0].size;
+
+  if (const int across = transposed_axis(planned); across > 0) {
+    std::swap(axes[1], axes[across]);
+    columns = std::min(width, std::max(kSquareSide, kTileElements / axes[1].size));
+  } else {
+    columns = std::min<int64_t>(width, kTileElements);
+    // Long rows, and rows with no tail, are worth a call of the kernel each.
+    if (axes[1].size == 1 || width > kTileElements / 2 || (width >= 256 && width % kMaxStep == 0))
+      return;
+    if (width * axes[1].size < kTileElements / 8) {
+      std::swap(axes[1],
+                *std::max_element(axes + 1, axes + planned.rank,
+                                  [](const Axis& a, const Axis& b) { return a.size < b.size; }));
+    }
+  }
+  rows = std::min(axes[1].size, kTileElements / columns);
+}
+
+// True if some operand needs a whole buffer.
+bool Tiling::choose_routes() {
+  bool buffers = false;
+  for (int i = 0; i < loop.operands; ++i) {
+    const int64_t size = size_of(loop.dtype[i]);
+    const int64_t column_stride = loop.axes[0].stride[i];
+    const int64_t row_stride = loop.axes[1].stride[i];
+    const bool one_run =
+        rows == 1 || (columns == loop.axes[0].size && row_stride == column_stride * columns);
+    if (loop.data[i] == nullptr) {
+      route[i] = Route::kAbsent;
+    } else if (i == loop.summed) {
+      route[i] = Route::kSummed;
+    } else if (one_run && column_stride == size && loop.dtype[i] == kernel_dtype[i]) {
+      route[i] = Route::kDirect;
+    } else if (i < loop.inputs && column_stride == 0 && (rows == 1 || row_stride == 0)) {
+      route[i] = Route::kUniform;
+    } else {
+      route[i] = Route::kBuffered;
+    }
+    buffers |= route[i] == Route::kBuffered || route[i] == Route::kSummed;
+  }
+  return buffers;
+}
+
+Tile Tiling::tile(int64_t index) const {
+  Tile tile = {{}, rows, columns};
+  std::copy_n(loop.data, kMaxOperands, tile.data);
+  const auto move = [&](int axis, int64_t position) {
+    const Axis& along = loop.axes[axis];
+    if (axis < 2) {
+      int64_t& extent = axis == 0 ? tile.columns : tile.rows;
+      position *= extent;
+      extent = std::min(extent, along.size - position);
+    }
+    for (int i = 0; i < loop.operands; ++i) tile.data[i] += position * along.stride[i];
+  };
+  for (int d = 0; d < loop.rank && index > 0; ++d) {
+    if (d == channel || grid_[d] == 1) continue;
+    move(d, index % grid_[d]);
+    index /= grid_[d];
+  }
+  if (index > 0) move(channel, index);
+  return tile;
+}
+
+}  // namespace nonlin::cpu

@@ -1,0 +1,122 @@
+// A SIMD register of the instruction set that this file is compiled for, through Highway.
+// ScalarUnit says what each operation means.
+#pragma once
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <utility>
+
+#include "lanes/lanes.h"
+#include "lanes/storage.h"
+
+namespace nonlin::NONLIN_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Elsewhere Highway's MulAdd may round twice, and its vectors may have no fixed size.
+static_assert(HWY_ARCH_ARM_A64 || HWY_TARGET <= HWY_AVX2,
+              "the flags select no SIMD target with FMA");
+static_assert(!HWY_HAVE_SCALABLE, "the flags select a scalable target");
+
+// Streaming needs an address aligned to the vector.
+template <bool kStream, class Tag>
+NL_FN void store_vector(hn::Vec<Tag> v, Tag tag, hn::TFromD<Tag>* to) {
+  if constexpr (kStream) {
+    hn::Stream(v, tag, to);
+  } else {
+    hn::StoreU(v, tag, to);
+  }
+}
+
+// Scalar loads into one vector. Gather instructions are no faster on AMD, and much slower on Intel
+// processors with the Downfall microcode.
+template <class Tag, class Index, size_t... kI>
+NL_FN hn::Vec<Tag> look_up_vector(Tag tag, const hn::TFromD<Tag>* table, const Index* index,
+                                  std::index_sequence<kI...> /*lanes*/) {
+  using T = hn::TFromD<Tag>;
+  // NOLINTNEXTLINE(modernize-use-using): gcc drops the attribute from a dependent alias.
+  typedef T Native __attribute__((vector_size(sizeof(T) * sizeof...(kI))));
+  const Native entries = {table[static_cast<uint16_t>(index[kI])]...};
+  return hn::LoadU(tag, reinterpret_cast<const T*>(&entries));
+}
+
+template <class T>
+struct HighwayUnit {
+  using Element = T;
+  using Tag = hn::ScalableTag<T>;
+  using BitsTag = hn::RebindToUnsigned<Tag>;
+  using Register = hn::Vec<Tag>;
+  using Mask = hn::Mask<Tag>;
+  using R = Register;
+  static constexpr int kLanes = hn::MaxLanes(Tag{});
+
+  static NL_FN R broadcast(T x) { return hn::Set(Tag{}, x); }
+
+  static NL_FN R load(const T* from) { return hn::LoadU(Tag{}, from); }
+  template <class Half>
+  static NL_FN R load(const Half* from) {
+    const auto bits =
+        hn::LoadU(hn::Rebind<uint16_t, Tag>{}, reinterpret_cast<const uint16_t*>(from));
+    if constexpr (std::is_same_v<Half, Float16>) {
+      return hn::PromoteTo(Tag{}, hn::BitCast(hn::Rebind<hwy::float16_t, Tag>{}, bits));
+    } else {
+      return hn::BitCast(Tag{}, hn::ShiftLeft<16>(hn::PromoteTo(BitsTag{}, bits)));
+    }
+  }
+
+  template <bool kStream>
+  static NL_FN void store(R x, T* to) {
+    store_vector<kStream>(x, Tag{}, to);
+  }
+  template <bool kStream, class Half>
+  static NL_FN void store(R x, Half* to) {
+    const hn::Rebind<uint16_t, Tag> half;
+    auto* bits_to = reinterpret_cast<uint16_t*>(to);
+    if constexpr (std::is_same_v<Half, Float16>) {
+      const auto narrowed = hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag>{}, x);
+      store_vector<kStream>(hn::BitCast(half, narrowed), half, bits_to);
+    } else {  // By hand, as Highway 1.0 truncates to bfloat16.
+      const BitsTag word;
+      const auto bits = hn::BitCast(word, x);
+      const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(word, 1));
+      const auto nan = hn::BitCast(word, hn::VecFromMask(Tag{}, hn::IsNaN(x)));
+      const auto rounded = hn::ShiftRight<16>(hn::Or(bits + hn::Set(word, 0x7fff) + odd, nan));
+      const auto narrowed = hn::DemoteTo(half, hn::BitCast(hn::RebindToSigned<Tag>{}, rounded));
+      store_vector<kStream>(narrowed, half, bits_to);
+    }
+  }
+
+  template <class Index>
+  static NL_FN R look_up(const T* table, const Index* index) {
+    return look_up_vector(Tag{}, table, index, std::make_index_sequence<kLanes>{});
+  }
+
+  static NL_FN R fma(R a, R b, R c) { return hn::MulAdd(a, b, c); }
+  static NL_FN R fnma(R a, R b, R c) { return hn::NegMulAdd(a, b, c); }
+  static NL_FN R negate(R a) { return hn::Neg(a); }
+  static NL_FN R abs(R a) { return hn::Abs(a); }
+  static NL_FN R negative_abs(R a) { return hn::Or(a, hn::SignBit(Tag{})); }
+  static NL_FN R times_sign(R a, R sign) { return hn::Xor(a, hn::And(sign, hn::SignBit(Tag{}))); }
+
+  // Only x86's minimum and maximum give their second operand on a NaN and on a tie of zeros.
+  static NL_FN R at_most(R x, R bound) {
+    return HWY_ARCH_X86 ? hn::Min(bound, x) : select(bound < x, bound, x);
+  }
+  static NL_FN R at_least(R x, R bound) {
+    return HWY_ARCH_X86 ? hn::Max(bound, x) : select(bound > x, bound, x);
+  }
+  static NL_FN R mantissa_as_exponent(R a) {
+    return hn::BitCast(Tag{}, hn::ShiftLeft<Format<T>::kMantissaBits>(hn::BitCast(BitsTag{}, a)));
+  }
+
+  static NL_FN R select(Mask mask, R yes, R no) { return hn::IfThenElse(mask, yes, no); }
+  static NL_FN R zero_where(Mask mask, R a) { return hn::IfThenZeroElse(mask, a); }
+  static NL_FN R if_negative(R x, R yes, R no) { return hn::IfNegativeThenElse(x, yes, no); }
+  static NL_FN Mask both(Mask a, Mask b) { return hn::And(a, b); }
+  static NL_FN Mask either(Mask a, Mask b) { return hn::Or(a, b); }
+  static NL_FN Mask invert(Mask a) { return hn::Not(a); }
+};
+
+}  // namespace nonlin::NONLIN_ISA

@@ -1,0 +1,9 @@
+#pragma once
+
+// Marks what kernels are made of. It is always inlined, so no copy compiled for one instruction
+// set can be linked into the code of another.
+#ifdef __CUDACC__
+#define NL_FN __host__ __device__ __forceinline__
+#else
+#define NL_FN inline __attribute__((always_inline))
+#endif

@@ -1,0 +1,129 @@
+// Lanes: the number type that every formula is written over.
+//
+// It holds one or more registers of a unit (ScalarUnit, or a Highway one). Several registers
+// interleave independent chains of a long formula. Every operation is exact or rounded once as
+// IEEE 754 says, so all units give the same bits.
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+#include "lanes/bits.h"
+
+namespace nonlin {
+
+template <class Unit, size_t... kI>
+struct LaneMask {
+  typename Unit::Mask part[sizeof...(kI)];
+
+  friend NL_FN LaneMask operator&&(LaneMask a, LaneMask b) {
+    return {{Unit::both(a.part[kI], b.part[kI])...}};
+  }
+  friend NL_FN LaneMask operator||(LaneMask a, LaneMask b) {
+    return {{Unit::either(a.part[kI], b.part[kI])...}};
+  }
+  friend NL_FN LaneMask operator!(LaneMask a) { return {{Unit::invert(a.part[kI])...}}; }
+};
+
+template <class UnitType, size_t... kI>
+struct LanePack {
+  using Unit = UnitType;
+  using Element = typename Unit::Element;
+  using Register = typename Unit::Register;
+  using Mask = LaneMask<Unit, kI...>;
+  using V = LanePack;
+  static constexpr int kRegisters = sizeof...(kI);
+  static constexpr int kCount = kRegisters * Unit::kLanes;
+
+  Register part[sizeof...(kI)];
+
+  LanePack() = default;
+
+  // Implicit, so that formulas can mix lanes with constants and parameters.
+  template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>
+  NL_FN LanePack(Number x) : part{((void)kI, Unit::broadcast(static_cast<Element>(x)))...} {}
+
+  template <class... Registers>
+  static NL_FN V of(Registers... registers) {
+    return V(std::in_place, registers...);
+  }
+
+  template <class Storage>
+  static NL_FN V load(const Storage* from) {
+    return of(Unit::load(from + kI * Unit::kLanes)...);
+  }
+  template <bool kStream = false, class Storage>
+  NL_FN void store(Storage* to) const {
+    (Unit::template store<kStream>(part[kI], to + kI * Unit::kLanes), ...);
+  }
+  // table[index[i]] in lane i.
+  template <class Index>
+  static NL_FN V look_up(const Element* table, const Index* index) {
+    return of(Unit::look_up(table, index + kI * Unit::kLanes)...);
+  }
+
+  friend NL_FN V operator+(V a, V b) { return of((a.part[kI] + b.part[kI])...); }
+  friend NL_FN V operator-(V a, V b) { return of((a.part[kI] - b.part[kI])...); }
+  friend NL_FN V operator*(V a, V b) { return of((a.part[kI] * b.part[kI])...); }
+  friend NL_FN V operator/(V a, V b) { return of((a.part[kI] / b.part[kI])...); }
+  friend NL_FN V operator-(V a) { return of(Unit::negate(a.part[kI])...); }
+
+  friend NL_FN Mask operator<(V a, V b) { return {{(a.part[kI] < b.part[kI])...}}; }
+  friend NL_FN Mask operator<=(V a, V b) { return {{(a.part[kI] <= b.part[kI])...}}; }
+  friend NL_FN Mask operator==(V a, V b) { return {{(a.part[kI] == b.part[kI])...}}; }
+  friend NL_FN Mask operator>(V a, V b) { return b < a; }
+  friend NL_FN Mask operator>=(V a, V b) { return b <= a; }
+
+  // a * b + c and c - a * b, rounded once.
+  friend NL_FN V fma(V a, V b, V c) { return of(Unit::fma(a.part[kI], b.part[kI], c.part[kI])...); }
+  friend NL_FN V fnma(V a, V b, V c) {
+    return of(Unit::fnma(a.part[kI], b.part[kI], c.part[kI])...);
+  }
+
+  friend NL_FN V abs(V a) { return of(Unit::abs(a.part[kI])...); }
+  friend NL_FN V negative_abs(V a) { return of(Unit::negative_abs(a.part[kI])...); }
+  // -a where the sign bit of `sign` is set, else a.
+  friend NL_FN V times_sign(V a, V sign) {
+    return of(Unit::times_sign(a.part[kI], sign.part[kI])...);
+  }
+
+  // x, held to a bound. A NaN x stays NaN; a NaN bound holds nothing.
+  friend NL_FN V at_most(V x, V bound) { return of(Unit::at_most(x.part[kI], bound.part[kI])...); }
+  friend NL_FN V at_least(V x, V bound) {
+    return of(Unit::at_least(x.part[kI], bound.part[kI])...);
+  }
+  friend NL_FN V clamp(V x, V low, V high) { return at_most(at_least(x, low), high); }
+
+  friend NL_FN V select(Mask mask, V yes, V no) {
+    return of(Unit::select(mask.part[kI], yes.part[kI], no.part[kI])...);
+  }
+  friend NL_FN V zero_where(Mask mask, V a) {
+    return of(Unit::zero_where(mask.part[kI], a.part[kI])...);
+  }
+  // Selects by the sign bit of x, which saves a comparison. -0 counts as negative.
+  friend NL_FN V if_negative(V x, V yes, V no) {
+    return of(Unit::if_negative(x.part[kI], yes.part[kI], no.part[kI])...);
+  }
+
+  // The number whose exponent field is the lowest bits of a's mantissa.
+  friend NL_FN V mantissa_as_exponent(V a) { return of(Unit::mantissa_as_exponent(a.part[kI])...); }
+
+ private:
+  template <class... Registers>
+  NL_FN explicit LanePack(std::in_place_t /*tag*/, Registers... registers) : part{registers...} {}
+};
+
+template <class Unit, size_t... kI>
+LanePack<Unit, kI...> lane_pack_of(std::index_sequence<kI...>);
+
+template <class Unit, int kRegisters = 1>
+using Lanes = decltype(lane_pack_of<Unit>(std::make_index_sequence<kRegisters>{}));
+
+template <class V>
+using ElementOf = typename V::Element;
+
+template <class V>
+inline constexpr bool kIsSingle = Format<ElementOf<V>>::kSingle;
+
+}  // namespace nonlin

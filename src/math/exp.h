@@ -1,0 +1,111 @@
+// The exponential.
+//
+// A tail such as x e^x is still a normal number where e^x alone has underflowed. So e^t is made
+// "lifted", times a power of two, and lowered only in the last step of a formula. That needs no
+// branch, and the one rounding into the subnormals comes last.
+#pragma once
+
+#include "math/fits.h"
+
+namespace nonlin {
+
+inline constexpr double kLn2 = 0.6931471805599453;
+inline constexpr double kLog2E = 1.4426950408889634;
+
+// The power of two that exponentials are lifted by.
+template <class T>
+struct Lift {
+  T up;       // 2^bits
+  T down;     // 2^-bits
+  T shifter;  // Adding it rounds to an integer n, and leaves 2^(n + bits)'s exponent in the low
+              // bits.
+  T lowest;   // The least t allowed. There gain * e^t, even times 2^22, rounds to zero.
+
+  // For results of the form gain * e^t with t <= 0, and |gain| <= 2^80.
+  NL_FN constexpr explicit Lift(T gain = 1)
+      : Lift(bounded(exponent_of(gain) + (Format<T>::kSingle ? 48 : 84)), Bits{}) {}
+
+  // v * gain * down, for a gain up to the constructor's, with nothing lost on the way.
+  template <class V>
+  NL_FN V lower(V v, T gain = 1) const {
+    const bool small = -1 < gain && gain < 1;
+    return v * (small ? gain : 1) * ((small ? 1 : gain) * down);
+  }
+
+ private:
+  struct Bits {};
+  static constexpr int kBias = Format<T>::kBias;
+
+  static NL_FN constexpr int bounded(int bits) {
+    return bits < 0 ? 0 : bits > kBias - 8 ? kBias - 8 : bits;
+  }
+
+  NL_FN constexpr Lift(int bits, Bits /*tag*/)
+      : up(power_of_two<T>(bits)),
+        down(power_of_two<T>(-bits)),
+        shifter(3 * power_of_two<T>(Format<T>::kMantissaBits - 1) + static_cast<T>(kBias + bits)),
+        lowest(static_cast<T>(2 - kBias - bits) * static_cast<T>(kLn2)) {}
+};
+
+// A lifted e^t, as power * (1 + fraction), before its last rounding.
+template <class V>
+struct Exponential {
+  V power;
+  V fraction;
+
+  // Lifted e^t, within 1 ULP.
+  NL_FN V value() const { return fma(fraction, power, power); }
+
+  // Lifted v e^t, in one rounding.
+  NL_FN V times(V v) const { return fma(fraction, v * power, v * power); }
+
+  // Lifted e^t - 1, within 1 ULP for t <= 0.
+  NL_FN V minus_one(const Lift<ElementOf<V>>& lift) const {
+    return fma(fraction, power, power - lift.up);
+  }
+};
+
+namespace exp_detail {
+
+// ln 2 in two parts. The first is short, so that its product with any exponent is exact.
+template <class T>
+inline constexpr T kLn2High = by_precision<T>(0x1.62e4p-1, 0x1.62e42fee00000p-1);
+template <class T>
+inline constexpr T kLn2Low = by_precision<T>(1.4286068203094173e-06, 1.9082149292705877e-10);
+
+// 2^n e^r, for |r| <= ln(2) / 2.
+template <class V>
+NL_FN Exponential<V> assemble(V shifted, V r) {
+  return {mantissa_as_exponent(shifted), fma(r * r, expm1_fit(r), r)};
+}
+
+}  // namespace exp_detail
+
+// e^t, for lift.lowest <= t <= 0.
+template <class V, class T = ElementOf<V>>
+NL_FN Exponential<V> exponential(V t, const Lift<T>& lift) {
+  using namespace exp_detail;
+  const V shifted = fma(t, kLog2E, lift.shifter);
+  const V n = shifted - lift.shifter;
+  return assemble(shifted, fnma(n, kLn2Low<T>, fnma(n, kLn2High<T>, t)));
+}
+
+// e^(a b), in the same range. The product is never rounded: that would cost |a b| / 2 ULP.
+template <class V, class T = ElementOf<V>>
+NL_FN Exponential<V> exponential_of_product(V a, V b, const Lift<T>& lift) {
+  using namespace exp_detail;
+  const V shifted = fma(a, b * kLog2E, lift.shifter);
+  const V n = shifted - lift.shifter;
+  return assemble(shifted, fnma(n, kLn2Low<T>, fma(a, b, n * -kLn2High<T>)));
+}
+
+// e^(a (b + b_low)), for |a b_low| < 2^-11.
+template <class V, class T = ElementOf<V>>
+NL_FN Exponential<V> exponential_of_product(V a, V b, V b_low, const Lift<T>& lift) {
+  using namespace exp_detail;
+  const V shifted = fma(a, b * kLog2E, lift.shifter);
+  const V n = shifted - lift.shifter;
+  return assemble(shifted, fma(a, b, n * -kLn2High<T>) + fnma(n, kLn2Low<T>, a * b_low));
+}
+
+}  // namespace nonlin

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "math/swish.h"
+#include "ops/op.h"
+
+namespace nonlin::ops {
+
+template <class T>
+struct Silu {
+  static constexpr About kAbout = {
+      .name = "silu",
+      .doc = "The sigmoid linear unit, also called swish.",
+      .formula = "x sigmoid(x)",
+      .costly = true,
+  };
+
+  template <class V>
+  NL_FN V value(V x) const {
+    return Swish<T, false>(1).value(x);
+  }
+
+  template <int kOrder, class V>
+  NL_FN V derivative(V x) const {
+    return Swish<T, false>(1).template derivative<kOrder>(x);
+  }
+};
+
+}  // namespace nonlin::ops

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "ops/op.h"
+
+namespace nonlin::ops {
+
+// Correctly rounded. A NaN is outside the band, so it passes through, and so does its gradient.
+template <class T>
+struct Softshrink {
+  static constexpr Param kParams[] = {
+      break_point("lambd", 0.5, "How far elements move towards zero.").not_negative()};
+  static constexpr About kAbout = {
+      .name = "softshrink",
+      .doc = "Moves elements towards zero, and zeroes those that would cross it.",
+      .formula = "0 if |x| <= lambd, else x - sign(x) lambd",
+      .kinks = "The slope is 0 at -lambd and lambd.",
+      .params = kParams,
+  };
+
+  T lambd;
+
+  NL_FN explicit Softshrink(const T* params) : lambd(params[0]) {}
+
+  template <class V>
+  NL_FN V value(V x) const {
+    return zero_where(abs(x) <= lambd, x - times_sign(V(lambd), x));
+  }
+
+  template <int kOrder, class V>
+  NL_FN auto derivative(V x) const {
+    return piecewise_constant<kOrder>(flat_where(abs(x) <= lambd, V(1)));
+  }
+
+  // With gradual underflow, x - lambd is never zero outside the band.
+  template <int kOrder, class V>
+  NL_FN auto derivative_from_output(V y) const {
+    return piecewise_constant<kOrder>(flat_where(y == 0, V(1)));
+  }
+};
+
+}  // namespace nonlin::ops

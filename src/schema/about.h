@@ -1,0 +1,97 @@
+// How an op describes itself: its name, tensors and parameters.
+#pragma once
+
+#include <array>
+#include <limits>
+#include <span>
+
+#include "nonlin/nonlin.h"
+
+namespace nonlin {
+
+inline constexpr int kMaxParams = 4;
+
+// A call's parameters, in the schema's order, rounded as their kinds say.
+template <class T>
+using Params = std::array<T, kMaxParams>;
+
+struct Param {
+  static constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  static constexpr double kRequired = std::numeric_limits<double>::quiet_NaN();
+
+  const char* name;
+  double default_value;
+  const char* doc;
+  nonlin_param_kind kind = NONLIN_PARAM_REAL;
+  std::span<const char* const> choices = {};
+  bool rounds_to_dtype = false;  // Otherwise to the compute type.
+  bool may_be_negative = true;
+  double min_magnitude = 0;
+  double max_magnitude = kInfinity;
+
+  [[nodiscard]] constexpr Param not_negative() const {
+    Param param = *this;
+    param.may_be_negative = false;
+    return param;
+  }
+};
+
+// A real number, infinities included.
+constexpr Param real(const char* name, double default_value, const char* doc) {
+  return {name, default_value, doc};
+}
+
+// A value that elements are compared with or replaced by, so rounded to the tensor's dtype.
+constexpr Param break_point(const char* name, double default_value, const char* doc) {
+  return {.name = name, .default_value = default_value, .doc = doc, .rounds_to_dtype = true};
+}
+
+// A multiplier. Its limit leaves float32 room for its square.
+constexpr Param factor(const char* name, double default_value, const char* doc) {
+  return {.name = name, .default_value = default_value, .doc = doc, .max_magnitude = 1e12};
+}
+
+// A multiplier that is also divided by.
+constexpr Param scale(const char* name, double default_value, const char* doc) {
+  Param param = factor(name, default_value, doc);
+  param.min_magnitude = 1e-12;
+  return param;
+}
+
+constexpr Param dimension(int default_value, const char* doc) {
+  return {"dim", static_cast<double>(default_value), doc, NONLIN_PARAM_DIM};
+}
+
+// One of several names; the first is the default. An op has at most one such parameter.
+constexpr Param choice(const char* name, std::span<const char* const> choices, const char* doc) {
+  return {name, 0, doc, NONLIN_PARAM_CHOICE, choices};
+}
+
+// The second tensor of a weighted op.
+struct Weight {
+  const char* name = nullptr;
+  nonlin_role role = NONLIN_ROLE_WEIGHT;
+};
+
+// Says why parameters that are each in range cannot serve a pass, or gives null.
+using Objection = const char* (*)(const Params<double>& params, nonlin_pass pass);
+
+struct About {
+  const char* name;
+  const char* doc;
+  const char* formula;
+  const char* kinks = "";
+  nonlin_family family = NONLIN_POINTWISE;
+  Weight weight = {};
+  std::span<const Param> params = {};
+  Objection objection = nullptr;
+  // The formula costs more than moving the data does. Then 16-bit tensors go through lookup
+  // tables, and threads pay off sooner.
+  bool costly = false;
+};
+
+// The formulas that an op's choice parameter picks from, in its order.
+template <class... Formulas>
+struct OneOf {};
+
+}  // namespace nonlin

@@ -1,0 +1,178 @@
+"""Fits the polynomials and rational functions of src/math/fits.h.
+
+    python tools/fit.py [--check]
+
+Each fit is near-minimax: Lawson's iteration on a linearised least-squares problem, in mpmath.
+Coefficients are rounded one at a time, and the rest refitted to make up for it.
+"""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import mpmath as mp
+
+Real: TypeAlias = Any  # mpmath has no type annotations.
+Function: TypeAlias = Callable[[Real], Real]
+
+HEADER = Path(__file__).resolve().parents[1] / "src/math/fits.h"
+mp.mp.dps = 100
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The interval and the degrees of a fit, at one precision."""
+
+    low: float
+    high: float
+    numerator: int
+    denominator: int = 0
+
+
+@dataclass(frozen=True)
+class Fit:
+    name: str
+    doc: str
+    target: Function
+    weight: Function  # Turns an error of the fit into the relative error of what uses it.
+    single: Shape
+    double: Shape
+
+
+def rounded(x: Real, bits: int) -> Real:
+    with mp.workprec(bits):
+        return +x
+
+
+def root_two_pi() -> Real:
+    """As the kernels hold it: the fit makes up for its rounding."""
+    return rounded(mp.sqrt(2 * mp.pi), precision)
+
+
+def inverse_mills(a: Real) -> Real:
+    return 2 * mp.exp(-a * a / 2) / mp.erfc(a / mp.sqrt(2))
+
+
+precision = 24
+
+FITS = [
+    Fit(
+        "expm1_fit",
+        "(e^r - 1 - r) / r^2",
+        lambda r: (mp.expm1(r) - r) / r**2,
+        lambda r: r**2 / abs(mp.expm1(r)),
+        Shape(-0.3467, 0.3467, 4),
+        Shape(-0.3467, 0.3467, 9),
+    ),
+    Fit(
+        "mills_fit",
+        "(2 + sqrt(2 pi) a - e^(-a^2/2) / Phi(-a)) / a",
+        lambda a: (2 + root_two_pi() * a - inverse_mills(a)) / a,
+        lambda a: a / inverse_mills(a),
+        Shape(0, 15, 3, 4),
+        Shape(0, 39, 9, 10),
+    ),
+]
+
+
+def nodes(shape: Shape) -> list[Real]:
+    """Chebyshev nodes; on a long interval, those of log(1 + x)."""
+    count = 8 * (shape.numerator + shape.denominator + 2)
+    unit = [(1 - mp.cospi(mp.mpf(2 * i + 1) / (2 * count))) / 2 for i in range(count)]
+    width = mp.mpf(shape.high) - shape.low
+    if width > 4:
+        return [shape.low + mp.expm1(u * mp.log1p(width)) for u in unit]
+    return [shape.low + u * width for u in unit]
+
+
+def solve(fit: Fit, shape: Shape, bits: int) -> tuple[list[Real], list[Real], Real]:
+    """The numerator and the monic denominator, lowest power first, and the error in ULP."""
+    xs = nodes(shape)
+    ys = [fit.target(x) for x in xs]
+    weights = [fit.weight(x) for x in xs]
+    split = shape.numerator + 1
+    # Unknowns c solve columns . c = goal, where the denominator's leading term is the goal.
+    columns = [[x**k for x in xs] for k in range(split)]
+    columns += [[-y * x**k for x, y in zip(xs, ys, strict=True)] for k in range(shape.denominator)]
+    goal = [y * x**shape.denominator for x, y in zip(xs, ys, strict=True)]
+    c = [mp.mpf(0)] * len(columns)
+    free = sorted(range(len(c)), key=lambda k: k if k < split else k - split)
+    emphasis = [mp.mpf(1)] * len(xs)
+    denominators = [(1 + abs(x)) ** shape.denominator for x in xs]
+
+    def measure() -> list[Real]:
+        denominators[:] = [mp.polyval([1, *c[: split - 1 : -1]], x) for x in xs]
+        return [
+            abs(w * (mp.polyval(c[split - 1 :: -1], x) / d - y))
+            for x, y, w, d in zip(xs, ys, weights, denominators, strict=True)
+        ]
+
+    def improve() -> None:
+        scale = [e * (w / d) ** 2 for e, w, d in zip(emphasis, weights, denominators, strict=True)]
+        rest = [g - mp.fdot(c, row) for g, row in zip(goal, zip(*columns, strict=True), strict=True)]
+        scaled = [[s * v for s, v in zip(scale, columns[k], strict=True)] for k in free]
+        normal = mp.matrix([[mp.fdot(row, columns[k]) for k in free] for row in scaled])
+        for k, step in zip(free, mp.lu_solve(normal, [mp.fdot(r, rest) for r in scaled]), strict=True):
+            c[k] += step
+
+    for iteration in range(30):
+        improve()
+        errors = measure()
+        if iteration >= 4:
+            total = mp.fdot(emphasis, errors)
+            emphasis = [e * error / total for e, error in zip(emphasis, errors, strict=True)]
+    while free:
+        k = free.pop(0)
+        c[k] = rounded(c[k], bits)
+        if free:
+            improve()
+    return c[:split], c[split:], max(measure()) * 2**bits
+
+
+def expression(fit: Fit, shape: Shape, bits: int) -> str:
+    global precision
+    precision = bits
+    numerator, denominator, error = solve(fit, shape, bits)
+
+    def literals(values: list[Real]) -> str:
+        digits = 9 if bits == 24 else 17
+        return ", ".join(f"{float(v):.{digits}g}" for v in values)
+
+    text = f"polynomial(x, {literals(numerator)})"
+    if denominator:
+        text += f" / monic_polynomial(x, {literals(denominator)})"
+    return f"// On [{shape.low}, {shape.high}]; adds {float(error):.2f} ULP.\nreturn {text};"
+
+
+def header() -> str:
+    functions = [
+        f"// {fit.doc}\ntemplate <class V>\nNL_FN V {fit.name}(V x) {{\n"
+        f"if constexpr (kIsSingle<V>) {{\n{expression(fit, fit.single, 24)}\n}} else {{\n"
+        f"{expression(fit, fit.double, 53)}\n}}\n}}\n"
+        for fit in FITS
+    ]
+    text = (
+        "// Generated by `python tools/fit.py`. Do not edit.\n#pragma once\n\n"
+        '#include "math/polynomial.h"\n\nnamespace nonlin {\n\n'
+        + "\n".join(functions)
+        + "\n}  // namespace nonlin\n"
+    )
+    command = ["clang-format", f"--assume-filename={HEADER}"]
+    return subprocess.run(command, input=text, text=True, capture_output=True, check=True).stdout
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Fit the coefficients of src/math/fits.h.")
+    parser.add_argument("--check", action="store_true", help="fail if the header is stale")
+    if not parser.parse_args().check:
+        HEADER.write_text(header())
+    elif HEADER.read_text() != header():
+        sys.exit(f"{HEADER} is stale: run `python tools/fit.py`")
+
+
+if __name__ == "__main__":
+    main()
