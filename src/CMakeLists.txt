@@ -38,7 +38,7 @@ add_library(nonlin_engine OBJECT
 target_link_libraries(nonlin_engine PUBLIC nonlin_internal Threads::Threads)
 set_property(SOURCE cpu/isa.cpp PROPERTY COMPILE_DEFINITIONS NONLIN_BUILT_ISAS="${isa_names}")
 
-nonlin_source_per_op(cpu/kernels/op.cpp.in cpu/ops cpp op_sources)
+nonlin_op_sources(cpu/kernels/ops.cpp.in 7 cpu/ops cpp op_sources)
 set(kernel_objects "")
 foreach(isa IN LISTS isas)
   add_library(nonlin_${isa} OBJECT ${op_sources}
