@@ -47,7 +47,7 @@ bool view(nb::handle array, Layout& layout) {
   layout.tensor.dtype = *dtype;
   layout.tensor.byte_offset = 0;
   // On 64-bit machines a float's alignment is its size, so aligned strides are whole elements.
-  static_assert(alignof(double) == sizeof(double));
+  static_assert(alignof(double) == 8);
   const int shift = std::countr_zero(static_cast<uint64_t>(layout.item_size()));
   for (int d = 0; d < layout.tensor.ndim; ++d) {
     layout.shape[d] = PyArray_DIM(source, d);
