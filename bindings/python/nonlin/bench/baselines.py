@@ -1,0 +1,63 @@
+"""The two runners of every row: nonlin, and a plain copy."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from nonlin.bench.timing import Runner
+from nonlin.bench.work import Array, Work
+
+# Below this, handing a share to a Python thread costs more than copying it.
+_THREADED_BYTES = 4 << 20
+
+_pool = functools.cache(ThreadPoolExecutor)
+
+
+def ours(work: Work) -> Runner:
+    out = work.outputs[0] if len(work.outputs) == 1 else tuple(work.outputs)
+    method = work.case.op.passes[work.case.pass_name]
+    call = functools.partial(method, *work.inputs.values(), out=out, **work.params)
+    return Runner(call, functools.partial(work.written_by, call))
+
+
+def _steps(reads: list[Array], writes: list[Array]) -> list[Callable[[], Any]]:
+    """Reads each stream once and writes each once, with no work but an OR to join two."""
+    steps: list[Callable[[], Any]] = []
+    for left, target in zip(range(len(writes), 0, -1), writes, strict=True):
+        if len(reads) > left:
+            steps.append(functools.partial(np.bitwise_or, reads.pop(), reads.pop(), out=target))
+        elif reads:
+            steps.append(functools.partial(np.copyto, target, reads.pop()))
+        else:
+            steps.append(functools.partial(target.fill, 0))
+    return steps + [source.max for source in reads]
+
+
+def _run(steps: list[Callable[[], Any]]) -> None:
+    for step in steps:
+        step()
+
+
+def copy(work: Work) -> Runner:
+    """Moves as many bytes in and out as the pass must, through the same memory."""
+    length = min(memory.size for memory in work.reads + work.writes)
+    threads = work.case.threads if work.writes[0].nbytes >= _THREADED_BYTES else 1
+
+    def streams(memories: list[Array], share: int) -> list[Array]:
+        rows = [row for memory in memories for row in memory.reshape(-1, length)]
+        return [np.array_split(row, threads)[share].view(f"u{row.itemsize}") for row in rows]
+
+    first, *rest = (_steps(streams(work.reads, i), streams(work.writes, i)) for i in range(threads))
+    if not rest:
+        return Runner(first[0] if len(first) == 1 else functools.partial(_run, first))
+
+    def call() -> None:
+        futures = [_pool(len(rest)).submit(_run, steps) for steps in rest]
+        _run(first)
+        for future in futures:
+            future.result()
+
+    return Runner(call)

@@ -1,0 +1,150 @@
+"""Time nonlin beside a plain copy and the installed peers."""
+
+import argparse
+import importlib.util
+import itertools
+import json
+import math
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+import nonlin
+from nonlin.bench import case, measure, peers, report
+from nonlin.bench.suites import SUITES, Row
+
+_HAS_BFLOAT16 = importlib.util.find_spec("ml_dtypes") is not None
+
+# For each field of a case, in order: its option, and its values where that is not given.
+_DEFAULTS: dict[str, Sequence[Any]] = {
+    "ops": ("softshrink", "elu", "gelu", "gelu:tanh", "silu", "prelu", "swiglu", "softmax"),
+    "passes": ("forward", "backward"),
+    "dtypes": ("float32", "bfloat16") if _HAS_BFLOAT16 else ("float32",),
+    "sizes": (128 * case.KI,),
+    "threads": (1,),
+    "layouts": ("contiguous",),
+    "sigmas": (1.0,),
+}
+
+
+def _names(known: Sequence[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = {"all": list(known), "none": []}.get(text, text.split(","))
+        if unknown := [name for name in names if name not in known]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(known)}")
+        return names
+
+    return parse
+
+
+def _positive(convert: Callable[[str], float]) -> Callable[[str], Any]:
+    def parse(text: str) -> float:
+        try:
+            value = convert(text)
+        except ValueError:
+            value = 0
+        if not 0 < value < math.inf:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a valid positive number")
+        return value
+
+    return parse
+
+
+def _numbers(convert: Callable[[str], float]) -> Callable[[str], list[Any]]:
+    return lambda text: [_positive(convert)(item) for item in text.split(",")]
+
+
+def _thread_count(text: str) -> int:
+    return int(nonlin.info()["threads"] if text == "all" else text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Lists are separated by commas. A list of names may be `all`."
+    add = parser.add_argument
+    add("--suite", choices=SUITES, help="rows with targets, which the lists below narrow")
+    add("--ops", type=_names(case.variants()), help="such as elu,gelu:tanh (default: a few)")
+    for option, known in (
+        ("passes", case.PASSES),
+        ("dtypes", case.DTYPES),
+        ("layouts", case.LAYOUTS),
+    ):
+        default = ",".join(_DEFAULTS[option])
+        add(f"--{option}", type=_names(known), help=f"{', '.join(known)} (default: {default})")
+    add("--sizes", type=_numbers(case.parse_size), help="such as 64,32Mi (default: 128Ki)")
+    add("--threads", type=_numbers(_thread_count), help="such as 1,all (default: 1)")
+    add("--sigmas", type=_numbers(float), help="the inputs' standard deviations (default: 1)")
+    add(
+        "--peers",
+        type=_names(list(peers.PEERS)),
+        help=f"{', '.join(peers.PEERS)} or none (default: those installed, but torch.compile)",
+    )
+    add("--rounds", type=_positive(int), default=9, help="turns per runner (default: 9)")
+    add("--json", metavar="FILE", help="also write the results as JSON; - prints only that")
+
+
+def _rows(args: argparse.Namespace) -> list[Row]:
+    given = {option: getattr(args, option) for option in _DEFAULTS}
+    if args.suite:
+        return [
+            row
+            for threads in args.threads or _DEFAULTS["threads"]
+            for row in SUITES[args.suite](threads)
+            if all(
+                values is None or value in values
+                for value, values in zip(vars(row.case).values(), given.values(), strict=True)
+            )
+        ]
+    axes = [_DEFAULTS[option] if values is None else values for option, values in given.items()]
+    cases = (case.Case(*fields).resolved() for fields in itertools.product(*axes))
+    return [Row(each) for each in dict.fromkeys(cases) if each]
+
+
+def _peers(args: argparse.Namespace, rows: list[Row]) -> list[str]:
+    if args.peers is None:
+        targeted = {name for row in rows for name in row.targets}
+        wanted = targeted if args.suite else {name for name, p in peers.PEERS.items() if p.quick}
+        return [name for name in peers.PEERS if name in wanted and not peers.missing(name)]
+    for name in args.peers:
+        if missing := peers.missing(name):
+            raise argparse.ArgumentError(None, f"{name} needs `pip install {' '.join(missing)}`")
+    return list(args.peers)
+
+
+def _measure(rows: list[Row], peer_names: list[str], rounds: int) -> Iterator[report.Record]:
+    # Some peers size their pools once per process, so each thread count gets a fresh one.
+    spawn = multiprocessing.get_context("spawn")
+    for threads, group in itertools.groupby(rows, lambda row: row.case.threads):
+        with ProcessPoolExecutor(1, spawn, measure.start_worker, (threads,)) as worker:
+            for row in group:
+                if row.memory_limit is None:
+                    result = worker.submit(measure.time_case, row.case, peer_names, rounds).result()
+                    yield report.timed(row, result)
+                    continue
+                # So does each weighing: scratch that an earlier call left would go uncounted.
+                with ProcessPoolExecutor(1, spawn, measure.start_worker, (threads,)) as fresh:
+                    mib = fresh.submit(measure.extra_memory, row.case).result()
+                yield report.weighed(row, mib, row.memory_limit)
+
+
+def run(args: argparse.Namespace) -> int:
+    rows = sorted(_rows(args), key=lambda row: row.case.threads)
+    if not rows:
+        raise argparse.ArgumentError(None, "no row matches these options")
+    if not _HAS_BFLOAT16 and any(row.case.dtype == "bfloat16" for row in rows):
+        raise argparse.ArgumentError(None, "bfloat16 needs `pip install ml_dtypes`")
+    if args.json not in (None, "-") and not Path(args.json).parent.is_dir():
+        raise argparse.ArgumentError(None, f"--json: {Path(args.json).parent} is not a directory")
+    peer_names = _peers(args, rows)
+    measured = _measure(rows, peer_names, args.rounds)
+    records = list(tqdm(measured, total=len(rows), unit="row", leave=False, disable=None))
+
+    setting = report.environment(peer_names)
+    document = json.dumps(setting | {"rows": records}, indent=1)
+    print(document if args.json == "-" else report.table(setting, records))
+    if args.json not in (None, "-"):
+        Path(args.json).write_text(document + "\n")
+    return int(any(record.get("verdict", "met") != "met" for record in records))

@@ -1,0 +1,109 @@
+"""Measures cases. All of it runs in a worker process, whose thread count is fixed at its start."""
+
+import ctypes
+import dataclasses
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import nonlin
+from nonlin.bench import baselines, peers
+from nonlin.bench.case import Case
+from nonlin.bench.timing import Runner, interleave
+from nonlin.bench.work import Array, Work
+
+# Loose enough for a peer's approximations, and in the wide types tight enough to tell GELU's two
+# forms apart.
+_TOLERANCE = {"float64": 1e-6, "float32": 5e-5, "float16": 1e-2, "bfloat16": 6e-2}
+# Peers differ at kinks, on which 16-bit inputs often fall.
+_KINK_SHARE = 0.01
+_SAMPLE = 4099
+
+
+@dataclass
+class Result:
+    """By runner's name: ns per element, and what else there is to say."""
+
+    best: dict[str, float] = field(default_factory=dict)
+    median: dict[str, float] = field(default_factory=dict)
+    notes: dict[str, str] = field(default_factory=dict)
+
+
+def start_worker(threads: int) -> None:
+    # OpenMP and XLA size their pools once, from these.
+    os.environ["OMP_NUM_THREADS"] = os.environ["PJRT_NPROC"] = str(threads)
+    nonlin.set_num_threads(threads)
+
+
+def _sample(result: Any) -> Array:
+    if result is None:
+        return np.zeros(1)
+    count = min(result.size, _SAMPLE)
+    return np.array(result.flat[np.linspace(0, result.size - 1, count, dtype=int)], np.float64)
+
+
+def _agrees(runner: Runner, expected: list[Array], tolerance: float) -> bool:
+    runner.enter()
+    for result, wanted in zip(runner.results(), expected, strict=True):
+        scale = np.sqrt(np.mean(wanted**2))
+        close = np.isclose(_sample(result), wanted, rtol=tolerance, atol=tolerance * scale)
+        if np.count_nonzero(~close) > round(_KINK_SHARE * close.size):
+            return False
+    return True
+
+
+def time_case(case: Case, peer_names: Sequence[str], rounds: int) -> Result:
+    work = Work(case)
+    ours = baselines.ours(work)
+    expected = [_sample(output) for output in ours.results()]
+    entrants = [("nonlin", ours), ("copy", baselines.copy(work))]
+    result = Result()
+    for name in peer_names:
+        try:
+            runners = peers.prepare(name, work)
+            if all(_agrees(runner, expected, _TOLERANCE[case.dtype]) for runner in runners):
+                entrants += [(name, runner) for runner in runners]
+            else:
+                result.notes[name] = "not timed: its results differ from nonlin's"
+        except peers.UnsupportedError as error:
+            result.notes[name] = f"not timed: {error}"
+        except Exception as error:  # One peer's failure must not cost the rest of a long run.
+            result.notes[name] = f"failed: {type(error).__name__}: {error}".splitlines()[0]
+
+    timings = interleave([runner for _, runner in entrants], rounds, case.threads > 1)
+    # A peer with several runners is judged by its fastest.
+    for (name, runner), timing in zip(entrants, timings, strict=True):
+        best = timing.best * 1e9 / case.size
+        if best < result.best.get(name, np.inf):
+            result.best[name] = best
+            result.median[name] = timing.median * 1e9 / case.size
+            result.notes[name] = runner.note
+    result.notes = {name: note for name, note in result.notes.items() if note}
+    return result
+
+
+def _resident_kib() -> dict[str, int]:
+    status = Path("/proc/self/status").read_text()
+    return {key: int(kib) for key, kib in re.findall(r"^(\w+):\s+(\d+) kB", status, re.MULTILINE)}
+
+
+def extra_memory(case: Case) -> float:
+    """The most MiB per thread by which any pass of the op raises the peak resident size. Linux."""
+    libc = ctypes.CDLL(None)
+    peak = 0
+    for name in case.op.passes:
+        call = baselines.ours(Work(dataclasses.replace(case, pass_name=name))).call
+        if hasattr(libc, "malloc_trim"):
+            libc.malloc_trim(0)  # Scratch could hide in freed memory that is still resident.
+        Path("/proc/self/clear_refs").write_text("5")  # Resets this process's peak.
+        before = _resident_kib()
+        call()
+        after = _resident_kib()
+        code = after["RssFile"] - before["RssFile"]
+        peak = max(peak, after["VmHWM"] - before["VmRSS"] - code)
+    return peak / 1024 / case.threads

@@ -1,0 +1,56 @@
+"""Other libraries. A peer is a module with `prepare(work) -> list[Runner]`, and a line here."""
+
+import importlib
+import importlib.metadata
+import importlib.util
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+from nonlin.bench.timing import Runner
+from nonlin.bench.work import Work
+
+_Entry = TypeVar("_Entry")
+
+
+class Peer(NamedTuple):
+    module: str
+    packages: tuple[str, ...]
+    quick: bool = True  # Whether it starts fast enough for the default run.
+
+
+PEERS = {
+    "torch": Peer("torch_eager", ("torch",)),
+    "torch.compile": Peer("torch_compile", ("torch",), quick=False),
+    "onnxruntime": Peer("onnx_runtime", ("onnxruntime", "onnx")),
+    "jax": Peer("jax_jit", ("jax",)),
+}
+
+
+class UnsupportedError(Exception):
+    """The peer cannot do this work."""
+
+
+def missing(name: str) -> list[str]:
+    return [package for package in PEERS[name].packages if not importlib.util.find_spec(package)]
+
+
+def version(name: str) -> str:
+    try:
+        return importlib.metadata.version(PEERS[name].packages[0])
+    except importlib.metadata.PackageNotFoundError:  # A build under another name: onnxruntime-gpu.
+        return "unknown"
+
+
+def prepare(name: str, work: Work) -> list[Runner]:
+    return list(importlib.import_module(f"{__name__}.{PEERS[name].module}").prepare(work))
+
+
+def look_up(table: Mapping[str, _Entry], work: Work) -> _Entry:
+    if work.name not in table:
+        raise UnsupportedError("it lacks the op")
+    return table[work.name]
+
+
+def require_contiguous(work: Work) -> None:
+    if work.case.layout != "contiguous":
+        raise UnsupportedError("it has no strided tensors")

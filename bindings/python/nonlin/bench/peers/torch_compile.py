@@ -1,0 +1,33 @@
+"""torch.compile: one static graph per case, which writes into preallocated outputs."""
+
+import functools
+
+import torch
+from torch._inductor.utils import run_and_get_code
+
+from nonlin.bench.peers import autodiff, look_up
+from nonlin.bench.peers.torch_eager import TABLE, to_tensor
+from nonlin.bench.timing import Runner
+from nonlin.bench.work import Work
+
+
+def prepare(work: Work) -> list[Runner]:
+    torch.set_num_threads(work.case.threads)
+    function = functools.partial(look_up(TABLE, work).function, **work.params)
+    compute, arrays = autodiff.derive(torch.func.vjp, function, work)
+
+    def write(inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> None:
+        # Inductor fuses each copy into the kernel that makes its result.
+        for output, result in zip(outputs, compute(*inputs), strict=True):
+            output.copy_(result)
+
+    torch.compiler.reset()  # Past a few graphs for one function, it would fall back to eager.
+    call = functools.partial(
+        torch.compile(write, fullgraph=True, dynamic=False),
+        [to_tensor(array) for array in arrays],
+        [to_tensor(array) for array in work.outputs],
+    )
+    # Where its probe for SIMD fails, Inductor emits scalar loops and says nothing.
+    _, sources = run_and_get_code(call)
+    note = "" if any("at::vec::" in source for source in sources) else "emitted no vector code"
+    return [Runner(call, functools.partial(work.written_by, call), note=note)]

@@ -1,0 +1,230 @@
+"""PyTorch eager: ATen's `out` kernels where they exist, and else the functions and autograd."""
+
+import functools
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from nonlin.bench.peers import UnsupportedError, look_up
+from nonlin.bench.timing import Runner
+from nonlin.bench.work import Array, Work
+
+aten = torch.ops.aten
+
+# It takes the pass's inputs and the op's parameters by name, and `out`.
+Kernel = Callable[[SimpleNamespace], Any]
+
+
+class Entry(NamedTuple):
+    function: Callable[..., torch.Tensor]  # With nonlin's arguments.
+    forward: Kernel | None = None
+    backward: Kernel | None = None
+    backward_from_output: Kernel | None = None
+
+
+def _clamped_swiglu(gate: Any, up: Any, alpha: float, limit: float, offset: float) -> Any:
+    gate = gate.clamp(max=limit)
+    return gate * torch.sigmoid(alpha * gate) * (up.clamp(-limit, limit) + offset)
+
+
+_SELU = (1.6732632423543772, 1.0507009873554805, 1)
+
+TABLE = {
+    "hardshrink": Entry(
+        functional.hardshrink,
+        lambda a: aten.hardshrink.out(a.x, a.lambd, out=a.out),
+        lambda a: aten.hardshrink_backward.grad_input(a.grad, a.x, a.lambd, grad_input=a.out),
+    ),
+    "softshrink": Entry(
+        functional.softshrink,
+        lambda a: aten.softshrink.out(a.x, a.lambd, out=a.out),
+        lambda a: aten.softshrink_backward.grad_input(a.grad, a.x, a.lambd, grad_input=a.out),
+    ),
+    "threshold": Entry(
+        functional.threshold,
+        lambda a: aten.threshold.out(a.x, a.threshold, a.value, out=a.out),
+        lambda a: aten.threshold_backward.grad_input(a.grad, a.x, a.threshold, grad_input=a.out),
+    ),
+    "elu": Entry(
+        functional.elu,
+        lambda a: aten.elu.out(a.x, a.alpha, out=a.out),
+        lambda a: aten.elu_backward.grad_input(a.grad, a.alpha, 1, 1, False, a.x, grad_input=a.out),
+        lambda a: aten.elu_backward.grad_input(a.grad, a.alpha, 1, 1, True, a.y, grad_input=a.out),
+    ),
+    "gelu": Entry(
+        functional.gelu,
+        lambda a: aten.gelu.out(a.x, approximate=a.approximate, out=a.out),
+        lambda a: aten.gelu_backward.grad_input(
+            a.grad, a.x, approximate=a.approximate, grad_input=a.out
+        ),
+    ),
+    "silu": Entry(
+        functional.silu,
+        lambda a: aten.silu.out(a.x, out=a.out),
+        lambda a: aten.silu_backward.grad_input(a.grad, a.x, grad_input=a.out),
+    ),
+    "prelu": Entry(lambda x, weight, dim: functional.prelu(x, weight)),
+    "relu": Entry(
+        functional.relu,
+        lambda a: aten.clamp_min.out(a.x, 0, out=a.out),  # relu.out allocates, then copies.
+        lambda a: aten.threshold_backward.grad_input(a.grad, a.x, 0, grad_input=a.out),
+        lambda a: aten.threshold_backward.grad_input(a.grad, a.y, 0, grad_input=a.out),
+    ),
+    "relu6": Entry(
+        functional.relu6,
+        lambda a: aten.hardtanh.out(a.x, 0, 6, out=a.out),
+        lambda a: aten.hardtanh_backward.grad_input(a.grad, a.x, 0, 6, grad_input=a.out),
+    ),
+    "hardtanh": Entry(
+        functional.hardtanh,
+        lambda a: aten.hardtanh.out(a.x, a.min_val, a.max_val, out=a.out),
+        lambda a: aten.hardtanh_backward.grad_input(
+            a.grad, a.x, a.min_val, a.max_val, grad_input=a.out
+        ),
+    ),
+    "leaky_relu": Entry(
+        functional.leaky_relu,
+        lambda a: aten.leaky_relu.out(a.x, a.negative_slope, out=a.out),
+        lambda a: aten.leaky_relu_backward.grad_input(
+            a.grad, a.x, a.negative_slope, False, grad_input=a.out
+        ),
+    ),
+    "celu": Entry(
+        functional.celu,
+        lambda a: aten.elu.out(a.x, a.alpha, 1, 1 / a.alpha, out=a.out),
+        lambda a: aten.elu_backward.grad_input(
+            a.grad, a.alpha, 1, 1 / a.alpha, False, a.x, grad_input=a.out
+        ),
+    ),
+    "selu": Entry(
+        functional.selu,
+        lambda a: aten.elu.out(a.x, *_SELU, out=a.out),
+        lambda a: aten.elu_backward.grad_input(a.grad, *_SELU, False, a.x, grad_input=a.out),
+    ),
+    "mish": Entry(functional.mish, lambda a: aten.mish.out(a.x, out=a.out)),
+    "softplus": Entry(
+        functional.softplus,
+        lambda a: aten.softplus.out(a.x, a.beta, a.threshold, out=a.out),
+        lambda a: aten.softplus_backward.grad_input(
+            a.grad, a.x, a.beta, a.threshold, grad_input=a.out
+        ),
+    ),
+    "sigmoid": Entry(
+        torch.sigmoid,
+        lambda a: aten.sigmoid.out(a.x, out=a.out),
+        None,
+        lambda a: aten.sigmoid_backward.grad_input(a.grad, a.y, grad_input=a.out),
+    ),
+    "tanh": Entry(
+        torch.tanh,
+        lambda a: aten.tanh.out(a.x, out=a.out),
+        None,
+        lambda a: aten.tanh_backward.grad_input(a.grad, a.y, grad_input=a.out),
+    ),
+    "logsigmoid": Entry(functional.logsigmoid, lambda a: aten.log_sigmoid.out(a.x, out=a.out)),
+    "hardsigmoid": Entry(
+        functional.hardsigmoid,
+        lambda a: aten.hardsigmoid.out(a.x, out=a.out),
+        lambda a: aten.hardsigmoid_backward.grad_input(a.grad, a.x, grad_input=a.out),
+    ),
+    "hardswish": Entry(functional.hardswish, lambda a: aten.hardswish.out(a.x, out=a.out)),
+    "tanhshrink": Entry(functional.tanhshrink),
+    "softsign": Entry(functional.softsign),
+    "quick_gelu": Entry(lambda x: x * torch.sigmoid(1.702 * x)),
+    "relu_squared": Entry(lambda x: torch.relu(x).square()),
+    "softcap": Entry(lambda x, cap: cap * torch.tanh(x / cap)),
+    "soft_threshold": Entry(lambda x, threshold, dim: x.sign() * torch.relu(x.abs() - threshold)),
+    "rrelu": Entry(lambda x, slopes: torch.where(x > 0, x, x * slopes)),
+    "swiglu": Entry(
+        lambda gate, up: functional.silu(gate) * up,
+        lambda a: aten.silu.out(a.gate, out=a.out).mul_(a.up),
+    ),
+    "geglu": Entry(
+        lambda gate, up, approximate: functional.gelu(gate, approximate=approximate) * up,
+        lambda a: aten.gelu.out(a.gate, approximate=a.approximate, out=a.out).mul_(a.up),
+    ),
+    "reglu": Entry(
+        lambda gate, up: torch.relu(gate) * up,
+        lambda a: aten.clamp_min.out(a.gate, 0, out=a.out).mul_(a.up),
+    ),
+    "clamped_swiglu": Entry(_clamped_swiglu),
+    "glu": Entry(
+        functional.glu,
+        lambda a: aten.glu.out(a.x, a.dim, out=a.out),
+        lambda a: aten.glu_backward.grad_input(a.grad, a.x, a.dim, grad_input=a.out),
+    ),
+    "softmax": Entry(
+        lambda x, dim, **_: torch.softmax(x, dim),
+        lambda a: aten._softmax.out(a.x, a.dim, False, out=a.out),
+        None,
+        lambda a: aten._softmax_backward_data.out(a.grad, a.y, a.dim, a.y.dtype, grad_input=a.out),
+    ),
+    "log_softmax": Entry(
+        lambda x, dim, **_: torch.log_softmax(x, dim),
+        lambda a: aten._log_softmax.out(a.x, a.dim, False, out=a.out),
+        None,
+        lambda a: aten._log_softmax_backward_data.out(a.grad, a.y, a.dim, a.y.dtype, out=a.out),
+    ),
+    "softmin": Entry(lambda x, dim, **_: functional.softmin(x, dim)),
+}
+
+
+def to_tensor(array: Array) -> torch.Tensor:
+    """Over the same memory."""
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def _through_autograd(function: Callable[..., torch.Tensor], work: Work) -> Callable[[], Any]:
+    """The pass alone: the graph is built beforehand, and kept."""
+    primals = [to_tensor(array) for array in work.primals]
+    if work.case.pass_name == "forward":
+        return lambda: (function(*primals),)
+    if work.case.pass_name == "double_backward_from_output":
+        raise UnsupportedError("it lacks the pass")
+    varied = [tensor.requires_grad_() for tensor in primals[: work.differentiable]]
+    grad = to_tensor(work.inputs["grad"])
+    y = function(*primals)
+    if work.case.pass_name != "double_backward":
+        return functools.partial(torch.autograd.grad, y, varied, grad, retain_graph=True)
+    gradients = torch.autograd.grad(y, varied, grad.requires_grad_(), create_graph=True)
+    cotangents = [to_tensor(array) for array in work.inputs.values()][: len(varied)]
+    call = functools.partial(
+        torch.autograd.grad, gradients, [grad, *varied], cotangents, True, allow_unused=True
+    )
+    try:
+        call()
+    except RuntimeError as error:
+        if "is not implemented" not in str(error):
+            raise
+        raise UnsupportedError("it lacks the pass") from error
+    return call
+
+
+def prepare(work: Work) -> list[Runner]:
+    torch.set_num_threads(work.case.threads)
+    entry = look_up(TABLE, work)
+    call: Callable[[], Any]
+    if kernel := getattr(entry, work.case.pass_name, None):
+        tensors = {name: to_tensor(array) for name, array in work.inputs.items()}
+        named = SimpleNamespace(**tensors, **work.params, out=to_tensor(work.outputs[0]))
+        call, note = functools.partial(kernel, named), ""
+    else:
+        call = _through_autograd(functools.partial(entry.function, **work.params), work)
+        note = "allocates its results, having no `out` kernel for this"
+
+    def results() -> list[Any]:
+        if kernel:
+            return work.written_by(call)
+        return [None if tensor is None else tensor.double().numpy() for tensor in call()]
+
+    # GELU goes through oneDNN by default, which wins on long calls and loses on short ones.
+    return [
+        Runner(call, results, functools.partial(torch.backends.mkldnn.set_flags, enabled), note)
+        for enabled in ((True, False) if work.name in ("gelu", "geglu") else (True,))
+    ]

@@ -1,0 +1,112 @@
+"""Turns measurements into records with verdicts, and records into a table."""
+
+import dataclasses
+import platform
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import nonlin
+from nonlin.bench import peers
+from nonlin.bench.case import format_size
+from nonlin.bench.measure import Result
+from nonlin.bench.suites import Row
+
+Record = dict[str, Any]
+
+_KEYS = ("op", "pass", "dtype", "size", "threads", "layout", "sigma")
+
+
+def _describe(row: Row) -> Record:
+    return dict(zip(_KEYS, dataclasses.astuple(row.case), strict=True))
+
+
+def timed(row: Row, result: Result) -> Record:
+    ratios = {name: ns / result.best["nonlin"] for name, ns in result.best.items()}
+    del ratios["nonlin"]
+    record = _describe(row) | {
+        "ns_per_element": result.best,
+        "median_ns_per_element": result.median,
+        "ratios": ratios,
+        "notes": result.notes,
+    }
+    if row.targets:
+        met = [ratios[name] >= least for name, least in row.targets.items() if name in ratios]
+        verdict = "met" if len(met) == len(row.targets) else "unmeasured"
+        record |= {"targets": dict(row.targets), "verdict": verdict if all(met) else "missed"}
+    return record
+
+
+def weighed(row: Row, mib: float, limit: float) -> Record:
+    verdict = "met" if mib < limit else "missed"
+    return _describe(row) | {"mib_per_thread": mib, "limit": limit, "verdict": verdict}
+
+
+def environment(peer_names: Sequence[str]) -> Record:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "nonlin": dict(nonlin.info()),
+        "peers": {name: peers.version(name) for name in peer_names},
+    }
+
+
+def _columns(rows: list[dict[str, str]]) -> list[str]:
+    header = {name: name for row in rows for name in row}
+    widths = {name: max(len(row.get(name, "")) for row in [header, *rows]) for name in header}
+    return [
+        "  ".join(
+            row.get(name, "").ljust(width) if name in _KEYS[:3] else row.get(name, "").rjust(width)
+            for name, width in widths.items()
+        ).rstrip()
+        for row in [header, *rows]
+    ]
+
+
+def _cells(record: Record, names: Sequence[str], notes: dict[str, int]) -> dict[str, str]:
+    cells = {key: str(record[key]) for key in _KEYS} | {"size": format_size(record["size"])}
+    if "limit" in record:
+        cells["MiB per thread"] = f"{record['mib_per_thread']:.3f}"
+        cells["target"] = f"under {record['limit']:g}"
+    else:
+        times = record["ns_per_element"]
+        cells["nonlin"] = f"{times['nonlin']:.3f}"
+        for name in ("copy", *names):
+            cell = f"{times[name]:.3f} {record['ratios'][name]:5.2f}x" if name in times else "-"
+            mark = ""
+            if note := record["notes"].get(name):
+                mark = f"[{notes.setdefault(f'{name}: {note}', len(notes) + 1)}]"
+            cells[name] = cell if name == "copy" else f"{cell} {mark:3}"
+        if targets := record.get("targets"):
+            cells["target"] = ", ".join(f"{least:g}x {name}" for name, least in targets.items())
+    if "verdict" in record:
+        cells["verdict"] = record["verdict"]
+    return cells
+
+
+def table(setting: Record, records: list[Record]) -> str:
+    info = setting["nonlin"]
+    versions = "".join(f", {name} {version}" for name, version in setting["peers"].items())
+    lines = [f"{setting['cpu']}; nonlin {info['version']} ({info['isa']}){versions}"]
+    notes: dict[str, int] = {}
+    sections = {
+        "ratios": "ns per element, and its ratio to nonlin's: above 1x, nonlin is faster.",
+        "limit": "Peak memory beyond inputs and outputs.",
+    }
+    for key, title in sections.items():
+        rows = [
+            _cells(record, list(setting["peers"]), notes) for record in records if key in record
+        ]
+        if not rows:
+            continue
+        # What all rows share is said once.
+        shared = [name for name in _KEYS[3:] if len({row[name] for row in rows}) == 1]
+        lines += ["", title, ", ".join(f"{name} {rows[0][name]}" for name in shared), ""]
+        lines += _columns([{k: v for k, v in row.items() if k not in shared} for row in rows])
+    if notes:
+        lines += ["", *(f"[{number}] {note}" for note, number in notes.items())]
+    if verdicts := [record["verdict"] for record in records if "verdict" in record]:
+        lines += ["", f"{verdicts.count('met')} of {len(verdicts)} targets met."]
+    return "\n".join(lines)

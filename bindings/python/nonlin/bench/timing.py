@@ -1,0 +1,69 @@
+"""Times several calls against one another on a machine that is not quiet."""
+
+import gc
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+_BATCH_SECONDS = 2e-3
+_SETTLE_STEP_SECONDS = 5e-3
+_SETTLE_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Runner:
+    """One way to do a case's work."""
+
+    call: Callable[[], Any]
+    # Makes one call and gives its results as NumPy arrays; None stands for zeros.
+    results: Callable[[], Sequence[Any]] = tuple
+    # Sets global state that the call needs, outside the timed stretch.
+    enter: Callable[[], object] = lambda: None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds per call, over the rounds. Noise only adds time, so the best is the figure."""
+
+    best: float
+    median: float
+
+
+def _settle() -> None:
+    """Waits until the last runner's workers stop spinning: they would take the next one's cores."""
+    for _ in range(_SETTLE_STEPS):
+        before = time.process_time()
+        time.sleep(_SETTLE_STEP_SECONDS)
+        if time.process_time() - before < _SETTLE_STEP_SECONDS / 10:
+            return
+
+
+def _batch(runner: Runner, calls: int) -> float:
+    runner.enter()
+    call = runner.call
+    call()  # Brings the data into the cache, and wakes the runner's pool.
+    start = time.perf_counter()
+    for _ in range(calls):
+        call()
+    return (time.perf_counter() - start) / calls
+
+
+def interleave(runners: Sequence[Runner], rounds: int, threaded: bool) -> list[Timing]:
+    """Gives each runner a short turn per round, so that drift falls on all of them alike."""
+    samples: list[list[float]] = [[] for _ in runners]
+    gc.disable()
+    try:
+        estimates = [_batch(runner, 1) for runner in runners]
+        for start in range(rounds):
+            for turn in range(len(runners)):
+                i = (start + turn) % len(runners)
+                if threaded:
+                    _settle()
+                calls = max(1, round(_BATCH_SECONDS / min([estimates[i], *samples[i]])))
+                samples[i].append(_batch(runners[i], calls))
+    finally:
+        gc.enable()
+    return [Timing(min(seconds), statistics.median(seconds)) for seconds in samples]

@@ -1,0 +1,155 @@
+"""The benchmark's logic, on tiny sizes. Nothing here asserts a speed."""
+
+import json
+
+import numpy as np
+import pytest
+
+from nonlin.__main__ import main
+from nonlin.bench import baselines, case, measure, peers, report, timing
+from nonlin.bench.case import Case
+from nonlin.bench.suites import SUITES, Row
+from nonlin.bench.work import Work
+
+SIZE = 512
+
+
+def cases(variant, dtype="float32", layout="contiguous", passes=case.PASSES):
+    every = (Case(variant, name, dtype, SIZE, 1, layout).resolved() for name in passes)
+    return [each for each in dict.fromkeys(every) if each]
+
+
+@pytest.mark.parametrize("variant", case.variants())
+def test_every_pass_runs_and_no_peer_disagrees(variant):
+    for each in cases(variant):
+        # JAX compiles for each row, so it takes only the first two passes here.
+        names = ["torch", "onnxruntime", *["jax"] * (each.pass_name in case.PASSES[:2])]
+        result = measure.time_case(each, names, rounds=1)
+        assert {"nonlin", "copy"} <= set(result.best)
+        for name in set(names) - set(result.best):
+            assert result.notes[name].startswith(("not timed: it lacks", "not timed: it has no"))
+
+
+@pytest.mark.parametrize("layout", case.LAYOUTS)
+@pytest.mark.parametrize("dtype", case.DTYPES)
+def test_torch_is_timed_in_every_layout_and_dtype(dtype, layout):
+    for each in cases("prelu", dtype, layout) + cases("elu", dtype, layout):
+        if each.pass_name != "double_backward_from_output":
+            result = measure.time_case(each, ["torch"], rounds=1)
+            assert "torch" in result.best, (each, result.notes)
+
+
+def test_the_compilers_are_timed():
+    result = measure.time_case(
+        Case("silu", "double_backward", "float32", SIZE, 1), ["jax", "torch.compile"], 1
+    )
+    assert {"jax", "torch.compile"} <= set(result.best), result.notes
+
+
+def test_layouts_have_their_strides():
+    def strides(layout):
+        work = Work(Case("elu", "backward", "float32", 128, 1, layout))
+        return [array.strides for array in (*work.inputs.values(), *work.outputs)]
+
+    assert strides("contiguous") == [(64, 4)] * 3
+    assert strides("stride2") == [(128, 8), (128, 8), (64, 4)]
+    assert strides("transposed") == [(4, 32), (4, 32), (64, 4)]
+    assert strides("broadcast") == [(0, 0), (64, 4), (64, 4)]
+    assert strides("channels_last") == [(4, 32)] * 3
+
+
+@pytest.mark.parametrize(("size", "threads"), [(SIZE, 1), (case.MI, 3)])
+def test_the_copy_reads_every_input_and_writes_every_output(size, threads):
+    work = Work(Case("elu", "double_backward", "float32", size, threads))
+    written = work.written_by(baselines.copy(work).call)
+    read, wrote = (
+        np.bitwise_or.reduce([array.view(np.uint32) for array in arrays])
+        for arrays in (work.inputs.values(), written)
+    )
+    np.testing.assert_array_equal(wrote, read)
+
+
+@pytest.mark.parametrize("wrong", ["the other form", "nothing written"])
+def test_a_peer_that_computes_something_else_is_not_timed(monkeypatch, wrong):
+    from nonlin.bench.peers import torch_eager
+
+    def kernel(a):
+        if wrong == "the other form":
+            torch_eager.aten.gelu.out(a.x, approximate="tanh", out=a.out)
+
+    monkeypatch.setitem(torch_eager.TABLE, "gelu", torch_eager.Entry(None, kernel))
+    result = measure.time_case(Case("gelu", "forward", "float32", SIZE, 1), ["torch"], 1)
+    assert "torch" not in result.best
+    assert "differ" in result.notes["torch"]
+
+
+def test_runners_take_turns_in_a_rotating_order():
+    turns = []
+    runners = [timing.Runner(tuple, enter=lambda name=name: turns.append(name)) for name in "abc"]
+    timing.interleave(runners, rounds=2, threaded=False)
+    assert "".join(turns) == "abc" + "abc" + "bca"
+
+
+@pytest.mark.parametrize(
+    ("times", "verdict"),
+    [
+        ({"torch": 2.0, "copy": 1.8}, "met"),
+        ({"torch": 2.0, "copy": 1.7}, "missed"),
+        ({"copy": 1.7}, "missed"),
+        ({"copy": 1.8}, "unmeasured"),
+    ],
+)
+def test_a_row_must_meet_all_its_targets(times, verdict):
+    row = Row(Case("elu", "forward", "float32", SIZE, 1), {"torch": 1, "copy": 0.9})
+    record = report.timed(row, measure.Result({"nonlin": 2.0, **times}))
+    assert record["verdict"] == verdict
+    assert verdict in report.table(report.environment(["torch"]), [record])
+
+
+def test_weighing_sees_hidden_scratch(monkeypatch):
+    monkeypatch.setattr(baselines, "ours", lambda work: timing.Runner(lambda: np.ones(8 * case.MI)))
+    assert measure.extra_memory(Case("elu", "all", "float32", SIZE, 1)) > 32
+
+
+def test_the_suite_names_real_rows():
+    for row in SUITES["engine"](1):
+        assert row.memory_limit or row.case.resolved() == row.case
+
+
+def test_the_suite_weighs_an_op(capsys):
+    assert main(["bench", "--suite=engine", "--ops=prelu", "--sizes=4Mi", "--peers=none"]) == 0
+    assert "1 of 1 targets met" in capsys.readouterr().out
+
+
+def test_the_command_prints_a_table_and_writes_json(capsys, tmp_path):
+    path = tmp_path / "rows.json"
+    options = "--ops elu --passes forward --dtypes float16 --sizes 63,1Ki --threads 1,2 --rounds 1"
+    assert main(["bench", *options.split(), "--peers", "none", "--json", str(path)]) == 0
+    rows = json.loads(path.read_text())["rows"]
+    assert [(row["size"], row["threads"]) for row in rows] == [
+        (63, 1),
+        (1024, 1),
+        (63, 2),
+        (1024, 2),
+    ]
+    times = rows[0]["ns_per_element"]
+    assert rows[0]["ratios"] == {"copy": times["copy"] / times["nonlin"]}
+    assert capsys.readouterr().out.count("forward  float16") == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--ops gleu", "'gleu' is not one of"),
+        ("--sizes 0", "positive"),
+        ("--sizes 3Gb", "positive"),
+        ("--ops gelu --passes backward_from_output", "no row"),
+        ("--peers absent", "pip install no_such_package"),
+        ("--json no/such/place.json", "not a directory"),
+    ],
+)
+def test_bad_options_are_explained(capsys, monkeypatch, options, message):
+    monkeypatch.setitem(peers.PEERS, "absent", peers.Peer("absent", ("no_such_package",)))
+    with pytest.raises(SystemExit):
+        main(["bench", *options.split()])
+    assert message in capsys.readouterr().err
