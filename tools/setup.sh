@@ -1,0 +1,61 @@
+# Sourced by the other scripts: moves to the repository's root, and installs only what is missing.
+# shellcheck shell=bash
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+BUILD_PACKAGES=(g++ cmake ninja-build ccache libhwy-dev libdlpack-dev)
+TEST_PACKAGES=(libgtest-dev libmpfr-dev nlohmann-json3-dev)
+export CMAKE_BUILD_PARALLEL_LEVEL="${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+# With paths taken as relative, the wheel and the dev preset share their compiled engine.
+export CCACHE_BASEDIR="${CCACHE_BASEDIR:-$PWD}"
+
+say() { printf '\n==> %s\n' "$*"; }
+
+need_system_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "No apt here: assuming that you have the equivalents of $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+# Uses the active virtual environment, or else .venv, which it makes if need be.
+need_python() {
+  if [[ -z ${VIRTUAL_ENV:-} ]]; then
+    if [[ ! -x .venv/bin/pip ]]; then
+      python3 -c 'import ensurepip, os, sysconfig
+assert os.path.exists(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
+        need_system_packages python3-dev python3-venv
+      python3 -c 'import sys
+sys.exit(0 if sys.version_info >= (3, 11) else "nonlin needs Python 3.11 or later as python3")'
+      python3 -m venv .venv
+    fi
+    export VIRTUAL_ENV="$PWD/.venv"
+  fi
+  export PATH="$VIRTUAL_ENV/bin:$PATH"
+}
+
+# What pyproject.toml needs to build and run nonlin, and the extras named.
+need_python_packages() {
+  need_python
+  say "Checking the Python packages in $VIRTUAL_ENV"
+  python tools/requirements.py "$@" |
+    python -m pip install --quiet --disable-pip-version-check --requirement /dev/stdin
+}
+
+# build_preset NAME [cmake options]
+build_preset() {
+  say "Building the $1 preset"
+  cmake --log-level WARNING --preset "$@"
+  cmake --build --preset "$1"
+}
