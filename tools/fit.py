@@ -17,8 +17,6 @@ from typing import Any, TypeAlias
 import mpmath as mp
 
 Real: TypeAlias = Any  # mpmath has no type annotations.
-Function: TypeAlias = Callable[[Real], Real]
-
 HEADER = Path(__file__).resolve().parents[1] / "src/math/fits.h"
 mp.mp.dps = 100
 
@@ -37,8 +35,10 @@ class Shape:
 class Fit:
     name: str
     doc: str
-    target: Function
-    weight: Function  # Turns an error of the fit into the relative error of what uses it.
+    target: Callable[[Real, int], Real]  # Of the argument, and the bits of precision.
+    weight: Callable[
+        [Real], Real
+    ]  # Turns an error of the fit into the relative error of what uses it.
     single: Shape
     double: Shape
 
@@ -48,22 +48,20 @@ def rounded(x: Real, bits: int) -> Real:
         return +x
 
 
-def root_two_pi() -> Real:
-    """As the kernels hold it: the fit makes up for its rounding."""
-    return rounded(mp.sqrt(2 * mp.pi), precision)
+def mills_remainder(a: Real, bits: int) -> Real:
+    """With sqrt(2 pi) as the kernels hold it, so that the fit makes up for its rounding."""
+    return (2 + rounded(mp.sqrt(2 * mp.pi), bits) * a - inverse_mills(a)) / a
 
 
 def inverse_mills(a: Real) -> Real:
     return 2 * mp.exp(-a * a / 2) / mp.erfc(a / mp.sqrt(2))
 
 
-precision = 24
-
 FITS = [
     Fit(
         "expm1_fit",
         "(e^r - 1 - r) / r^2",
-        lambda r: (mp.expm1(r) - r) / r**2,
+        lambda r, _: (mp.expm1(r) - r) / r**2,
         lambda r: r**2 / abs(mp.expm1(r)),
         Shape(-0.3467, 0.3467, 4),
         Shape(-0.3467, 0.3467, 9),
@@ -71,7 +69,7 @@ FITS = [
     Fit(
         "mills_fit",
         "(2 + sqrt(2 pi) a - e^(-a^2/2) / Phi(-a)) / a",
-        lambda a: (2 + root_two_pi() * a - inverse_mills(a)) / a,
+        mills_remainder,
         lambda a: a / inverse_mills(a),
         Shape(0, 15, 3, 4),
         Shape(0, 39, 9, 10),
@@ -92,7 +90,7 @@ def nodes(shape: Shape) -> list[Real]:
 def solve(fit: Fit, shape: Shape, bits: int) -> tuple[list[Real], list[Real], Real]:
     """The numerator and the monic denominator, lowest power first, and the error in ULP."""
     xs = nodes(shape)
-    ys = [fit.target(x) for x in xs]
+    ys = [fit.target(x, bits) for x in xs]
     weights = [fit.weight(x) for x in xs]
     split = shape.numerator + 1
     # Unknowns c solve columns . c = goal, where the denominator's leading term is the goal.
@@ -113,10 +111,14 @@ def solve(fit: Fit, shape: Shape, bits: int) -> tuple[list[Real], list[Real], Re
 
     def improve() -> None:
         scale = [e * (w / d) ** 2 for e, w, d in zip(emphasis, weights, denominators, strict=True)]
-        rest = [g - mp.fdot(c, row) for g, row in zip(goal, zip(*columns, strict=True), strict=True)]
+        rest = [
+            g - mp.fdot(c, row) for g, row in zip(goal, zip(*columns, strict=True), strict=True)
+        ]
         scaled = [[s * v for s, v in zip(scale, columns[k], strict=True)] for k in free]
         normal = mp.matrix([[mp.fdot(row, columns[k]) for k in free] for row in scaled])
-        for k, step in zip(free, mp.lu_solve(normal, [mp.fdot(r, rest) for r in scaled]), strict=True):
+        for k, step in zip(
+            free, mp.lu_solve(normal, [mp.fdot(r, rest) for r in scaled]), strict=True
+        ):
             c[k] += step
 
     for iteration in range(30):
@@ -134,8 +136,6 @@ def solve(fit: Fit, shape: Shape, bits: int) -> tuple[list[Real], list[Real], Re
 
 
 def expression(fit: Fit, shape: Shape, bits: int) -> str:
-    global precision
-    precision = bits
     numerator, denominator, error = solve(fit, shape, bits)
 
     def literals(values: list[Real]) -> str:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/dtype.h"
+#include "math/two_sum.h"
 
 namespace nonlin {
 
@@ -10,15 +11,7 @@ struct Sum {
   double high;
   double low;
 
-  // Knuth's two-sum, on parts that may lie in separate arrays.
-  static NL_FN void add(double term, double& high, double& low) {
-    const double total = high + term;
-    const double kept = total - high;
-    low += (high - (total - kept)) + (term - kept);
-    high = total;
-  }
-
-  NL_FN void add(double term) { add(term, high, low); }
+  NL_FN void add(double term) { add_compensated(term, high, low); }
 
   NL_FN void add(Sum other) {
     add(other.high);

@@ -10,7 +10,7 @@ namespace nonlin::cpu {
 
 namespace {
 
-constexpr int64_t kTilesPerTask = 16;  // At least: finishing a task costs about one tile.
+constexpr int64_t kTilesPerTask = 32;  // At least: finishing a task can cost several tiles.
 constexpr int64_t kEnoughTasks = 512;
 constexpr int64_t kMaxPartials = 32768;  // 512 KiB.
 
@@ -47,7 +47,6 @@ class Reduction {
     const int64_t width = std::min(group_width_, channels_ - first);
 
     Sum sums[kTileElements];
-    std::fill_n(sums, width, Sum{});
     if (tiling_.channel == 0) {
       sum_columns(begin, end, runner, width, sums);
     } else {
@@ -55,7 +54,7 @@ class Reduction {
     }
     for (int64_t c = 0; c < width; ++c) {
       if (parts_ > 1) {
-        partials_[(first + c) * parts_ + part] = sums[c];
+        partials_[part * channels_ + first + c] = sums[c];
       } else {
         writer_.write(sums[c], gradient_ + (first + c) * stride_);
       }
@@ -64,8 +63,8 @@ class Reduction {
 
   void finish() const {
     for (int64_t c = 0; c < channels_ && parts_ > 1; ++c) {
-      Sum sum = {};
-      for (int64_t part = 0; part < parts_; ++part) sum.add(partials_[c * parts_ + part]);
+      Sum sum = partials_[c];
+      for (int64_t part = 1; part < parts_; ++part) sum.add(partials_[part * channels_ + c]);
       writer_.write(sum, gradient_ + c * stride_);
     }
   }
@@ -73,6 +72,7 @@ class Reduction {
  private:
   // A channel per row of a tile, or one for all of it.
   void sum_rows(int64_t begin, int64_t end, TileRunner& runner, int64_t width, Sum* sums) const {
+    std::fill_n(sums, width, Sum{});
     for (int64_t index = begin; index < end; ++index) {
       const Tile tile = tiling_.tile(index);
       runner.run(tile);
@@ -95,7 +95,8 @@ class Reduction {
       runner.run(tile);
       work_.support.add_each(dtype_, runner.terms(), tile.rows * width, high, low);
     }
-    for (int64_t row = 0; row < tiling_.rows; ++row) {
+    for (int64_t c = 0; c < width; ++c) sums[c] = {high[c], low[c]};
+    for (int64_t row = 1; row < tiling_.rows; ++row) {
       for (int64_t c = 0; c < width; ++c)
         sums[c].add(Sum{high[row * width + c], low[row * width + c]});
     }

@@ -55,6 +55,9 @@ struct HighwayUnit {
   static NL_FN R broadcast(T x) { return hn::Set(Tag{}, x); }
 
   static NL_FN R load(const T* from) { return hn::LoadU(Tag{}, from); }
+  static NL_FN R load(const float* from) requires std::is_same_v<T, double> {
+    return hn::PromoteTo(Tag{}, hn::LoadU(hn::Rebind<float, Tag>{}, from));
+  }
   template <class Half>
   static NL_FN R load(const Half* from) {
     const auto bits =

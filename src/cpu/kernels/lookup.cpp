@@ -8,7 +8,8 @@ namespace nonlin::NONLIN_ISA {
 
 namespace {
 
-using V = Vector<float, 2>;
+// A step fills whole cache lines, as streaming stores need.
+using V = Vector<float, 4>;
 
 // Stands in for a formula. The pass's output i has the factors in table i.
 struct Tables {
@@ -26,7 +27,7 @@ void run_with_factors(const void* tables, const cpu::Strip& strip) {
 }
 
 // A forward pass needs no arithmetic: its table holds finished 16-bit results.
-using HalfBits = Vector<uint16_t, 1>;
+using HalfBits = Vector<uint16_t, 2>;
 
 struct CopyEntry : PassShape<1, 1> {
   const uint16_t* entries;

@@ -6,11 +6,8 @@
 
 namespace nonlin::NONLIN_ISA {
 
-#ifndef NL_REGS
-#define NL_REGS 2
-#endif
 template <class Storage>
-using KernelLanes = Vector<Compute<Storage>, NL_REGS>;
+using KernelLanes = Vector<Compute<Storage>, 4>;
 
 template <class Pass, class Storage>
 void run_pass(const void* params, const cpu::Strip& strip) {

@@ -1,39 +1,61 @@
 // Adds up a weight gradient's terms: float32 ones in float64, and float64 ones with compensation.
-// The loops have a fixed count of independent chains, which the compiler vectorises as it can.
 #include "cpu/kernels/support.h"
+#include "cpu/kernels/unit.h"
+#include "lanes/scalar_unit.h"
 
 namespace nonlin::NONLIN_ISA {
 
 namespace {
 
+// The same count of independent sums on every instruction set, and so the same bits.
 constexpr int kChains = 16;
+using Chains = Lanes<Unit<double>, kChains / Unit<double>::kLanes>;
+
+template <class V, class T>
+NL_FN void add(const T* terms, V& high, V& low) {
+  if constexpr (Format<T>::kSingle) {
+    high = high + V::load(terms);
+  } else {
+    add_compensated(V::load(terms), high, low);
+  }
+}
+
+template <class V, class T>
+NL_FN void add_in_memory(const T* terms, double* highs, double* lows) {
+  V high = V::load(highs);
+  V low = V::load(lows);
+  add(terms, high, low);
+  high.store(highs);
+  if constexpr (!Format<T>::kSingle) low.store(lows);
+}
 
 template <class T>
-NL_FN void add_each(const T* __restrict terms, int64_t count, double* __restrict high,
-                    double* __restrict low) {
-  for (int64_t i = 0; i < count; ++i) {
-    if constexpr (Format<T>::kSingle) {
-      high[i] += terms[i];
-    } else {
-      Sum::add(terms[i], high[i], low[i]);
-    }
-  }
+void add_each(const T* terms, int64_t count, double* high, double* low) {
+  int64_t i = 0;
+  for (; i + kChains <= count; i += kChains) add_in_memory<Chains>(terms + i, high + i, low + i);
+  for (; i < count; ++i) add_in_memory<Scalar<double>>(terms + i, high + i, low + i);
 }
 
 template <class T>
 Sum sum(const T* terms, int64_t count) {
-  double high[kChains] = {};
-  double low[kChains] = {};
-  int64_t i = 0;
-  for (; i + kChains <= count; i += kChains) add_each(terms + i, kChains, high, low);
   Sum total = {};
-  for (; i < count; ++i) add_each(terms + i, 1, &total.high, &total.low);
-  if (count < kChains) return total;
+  const int64_t whole = count - count % kChains;
+  for (int64_t i = whole; i < count; ++i)
+    add_in_memory<Scalar<double>>(terms + i, &total.high, &total.low);
+  if (whole == 0) return total;
+
+  Chains high = 0;
+  Chains low = 0;
+  for (int64_t i = 0; i < whole; i += kChains) add(terms + i, high, low);
+  double highs[kChains];
+  high.store(highs);
   if constexpr (Format<T>::kSingle) {
     for (int j = 0; j < 4; ++j)
-      total.high += (high[j] + high[j + 4]) + (high[j + 8] + high[j + 12]);
+      total.high += (highs[j] + highs[j + 4]) + (highs[j + 8] + highs[j + 12]);
   } else {
-    for (int j = 0; j < kChains; ++j) total.add(Sum{high[j], low[j]});
+    double lows[kChains];
+    low.store(lows);
+    for (int j = 0; j < kChains; ++j) total.add(Sum{highs[j], lows[j]});
   }
   return total;
 }
