@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "numpy_arrays.h"
-#include "torch_shim.h"
 
 namespace nonlin::python {
 namespace {
@@ -104,7 +103,10 @@ void Tensor::admit_torch(bool as_output) {
   PyObject* descriptor = producer_->requires_grad.ptr();
   const nb::object requires_grad =
       checked(Py_TYPE(descriptor)->tp_descr_get(descriptor, object_.ptr(), nullptr));
-  if (requires_grad.is(Py_False) && call(producer_->is_neg, object_).is(Py_False)) return;
+  torch_reference_ = torch_shim::Reference(object_);
+  const std::optional<bool> known_neg = torch_reference_.is_neg();
+  const bool is_neg = known_neg ? *known_neg : call(producer_->is_neg, object_).is(Py_True);
+  if (requires_grad.is(Py_False) && !is_neg) return;
   object_ = producer_->host.attr("admit")(object_, as_output);
 }
 

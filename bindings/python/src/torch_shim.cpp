@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <optional>
-
 namespace nonlin::python::torch_shim {
 namespace {
 
@@ -16,7 +14,9 @@ struct Shim {
                            int32_t dtype, int32_t device_type, int32_t device, void** tensor);
   int32_t (*data_pointer)(void* tensor, void** data);
   int32_t (*to_python)(void* tensor, void* type, void** object);
+  int32_t (*from_python)(void* object, void** tensor);
   int32_t (*release)(void* tensor);
+  int32_t (*is_neg)(void* tensor, bool* result);  // May be null.
 
   using Constant = int32_t (*)();
   Constant cpu, float64, float32, float16, bfloat16;
@@ -34,13 +34,21 @@ std::optional<Shim> load() {
   find(shim.empty_strided, "aoti_torch_empty_strided");
   find(shim.data_pointer, "aoti_torch_get_data_ptr");
   find(shim.to_python, "torch_tensor_to_pyobject");
+  find(shim.from_python, "torch_tensor_from_pyobject");
   find(shim.release, "aoti_torch_delete_tensor_object");
   find(shim.cpu, "aoti_torch_device_type_cpu");
   find(shim.float64, "aoti_torch_dtype_float64");
   find(shim.float32, "aoti_torch_dtype_float32");
   find(shim.float16, "aoti_torch_dtype_float16");
   find(shim.bfloat16, "aoti_torch_dtype_bfloat16");
-  return complete ? std::optional(shim) : std::nullopt;
+  if (!complete) return std::nullopt;
+  find(shim.is_neg, "torch_is_neg");
+  return shim;
+}
+
+const std::optional<Shim>& loaded() {
+  static const std::optional<Shim> shim = load();
+  return shim;
 }
 
 Shim::Constant dtype_of(const Shim& shim, DLDataType dtype) {
@@ -53,8 +61,23 @@ Shim::Constant dtype_of(const Shim& shim, DLDataType dtype) {
 
 }  // namespace
 
+Reference::Reference(nb::handle tensor) {
+  void* handle = nullptr;
+  if (loaded() && loaded()->from_python(tensor.ptr(), &handle) == 0) tensor_.reset(handle);
+}
+
+void Reference::Release::operator()(void* tensor) const { loaded()->release(tensor); }
+
+std::optional<bool> Reference::is_neg() const {
+  bool result = false;
+  if (!tensor_ || loaded()->is_neg == nullptr || loaded()->is_neg(tensor_.get(), &result) != 0) {
+    return std::nullopt;
+  }
+  return result;
+}
+
 nb::object try_empty(Layout& layout) {
-  static const std::optional<Shim> shim = load();
+  const std::optional<Shim>& shim = loaded();
   if (!shim || !layout.on_cpu() || static_cast<uint64_t>(layout.size()) > kMaxElements) return {};
   const Shim::Constant dtype = dtype_of(*shim, layout.tensor.dtype);
   void* tensor = nullptr;

@@ -1,10 +1,31 @@
-// Small PyTorch results, through PyTorch's stable C ABI: torch.empty alone takes about as long as
-// a whole small op. The functions are looked up at run time, so the build needs no PyTorch.
+// Short cuts through PyTorch's stable C ABI: torch.empty alone takes about as long as a whole small
+// op. The functions are looked up at run time, so the build needs no PyTorch.
 #pragma once
+
+#include <memory>
+#include <optional>
 
 #include "layout.h"
 
 namespace nonlin::python::torch_shim {
+
+// A C++ reference to a tensor. PyTorch goes through the interpreter when the first is made and the
+// last is dropped, so holding one makes the other uses of that tensor in a call cheaper.
+class Reference {
+ public:
+  Reference() = default;
+  explicit Reference(nb::handle tensor);
+
+  // Nothing where PyTorch is older than 2.16.
+  [[nodiscard]] std::optional<bool> is_neg() const;
+
+ private:
+  struct Release {
+    void operator()(void* tensor) const;
+  };
+
+  std::unique_ptr<void, Release> tensor_;
+};
 
 // A new CPU tensor with the given dense layout, whose data pointer is then set. Null where Python
 // has to make it: for a large tensor, an unusual dtype, or a PyTorch older than 2.14.
