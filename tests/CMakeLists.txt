@@ -14,6 +14,7 @@ add_library(nonlin_harness STATIC
   harness/call.cpp
   harness/expected.cpp
   harness/inputs.cpp
+  harness/layout.cpp
   harness/samples.cpp
   harness/tensor.cpp
   harness/variant.cpp)

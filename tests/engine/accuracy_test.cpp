@@ -75,7 +75,6 @@ TEST_P(SecondOperand, MayBeSpecialOrSitOnAKink) {
   for (const double second : seconds) check(variant, oracle, x, constant(second), constant(1));
 }
 
-bool is_elementwise(const nonlin_op* op) { return op->family != NONLIN_ROW; }
 bool has_second_operand(const nonlin_op* op) {
   return op->family == NONLIN_WEIGHTED || op->family == NONLIN_GATED;
 }

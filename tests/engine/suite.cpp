@@ -26,6 +26,19 @@ std::vector<Subject> subjects(bool (*wanted)(const nonlin_op*)) {
   return all;
 }
 
+bool is_first_of_family(const nonlin_op* op) {
+  const std::vector<const nonlin_op*> ops = all_ops();
+  return *std::ranges::find(ops, op->family, &nonlin_op::family) == op;
+}
+
+Variant SubjectTest::along(int dim) const {
+  return variant.has_dim() ? variant.with({{"dim", dim}}) : variant;
+}
+
+Call SubjectTest::row_call(Pass pass, int64_t length, const Fill& fill) {
+  return filled_call(along(-1), pass, dtype, {1, length}, fill);
+}
+
 std::string test_name(const testing::TestParamInfo<Subject>& info) {
   const Variant& variant = info.param.variant;
   std::string name = variant.op->name;

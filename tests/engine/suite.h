@@ -26,6 +26,9 @@ void PrintTo(const Subject& subject, std::ostream* out);
 // Of every op in the schema that `wanted` accepts.
 std::vector<Subject> subjects(bool (*wanted)(const nonlin_op*));
 inline bool any_op(const nonlin_op* /*op*/) { return true; }
+inline bool is_elementwise(const nonlin_op* op) { return op->family != NONLIN_ROW; }
+// Costly tests of what the ops of a family have in common take only its first.
+bool is_first_of_family(const nonlin_op* op);
 
 std::string test_name(const testing::TestParamInfo<Subject>& info);
 
@@ -34,6 +37,11 @@ class SubjectTest : public testing::TestWithParam<Subject> {
   // Moderate numbers, with the special values, kinks and tails among them. Rows and sums get no
   // value that would turn all of their results into NaN.
   Fill varied();
+
+  // The variant with `dim` set, if it has one.
+  [[nodiscard]] Variant along(int dim) const;
+  // A call on tensors of shape [1, length], with `dim` the last axis.
+  Call row_call(Pass pass, int64_t length, const Fill& fill);
 
   const Variant& variant = GetParam().variant;
   const Dtype dtype = GetParam().dtype;

@@ -7,3 +7,5 @@ set_target_properties(nonlin_sweep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT
 set_source_files_properties(float32.cpp piece.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-ffp-contract=fast;-fno-trapping-math")
 set_source_files_properties(main.cpp options.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_test(NAME sweep COMMAND nonlin_sweep --op elu,softshrink --dtype float32 --quick)

@@ -1,0 +1,111 @@
+// Weights, and the sums that are their gradients.
+#include "engine/suite.h"
+#include "harness/expected.h"
+#include "harness/layout.h"
+
+namespace proof {
+namespace {
+
+class Weights : public SubjectTest {
+ protected:
+  // The passes that end in a weight's gradient.
+  static constexpr std::array<Pass, 2> kSummingPasses = {
+      {{NONLIN_BACKWARD}, {NONLIN_DOUBLE_BACKWARD}}};
+  static constexpr std::array<WeightKind, 4> kKinds = {
+      {{false, false}, {true, false}, {false, true}, {true, true}}};
+
+  Oracle oracle = variant.oracle(dtype);
+  // Few values, so that x often meets a threshold.
+  const Fill fill = drawn_from(moderate(random)(Dtype::kFloat64, {24}).values(), random);
+};
+
+TEST_P(Weights, MayBeSharedOrPerChannelAlongAnyDim) {
+  for (const Shape& shape : {Shape{37}, Shape{9, 21}, Shape{3, 5, 18}, Shape{2, 3, 4, 5}}) {
+    const auto rank = static_cast<int>(shape.size());
+    for (int dim = -rank; dim < rank; ++dim) {
+      for (const WeightKind kind : kKinds) {
+        for (const Pass pass : passes_of(variant)) {
+          ASSERT_NONE(errors_of(filled_call(along(dim), pass, dtype, shape, fill, kind), oracle));
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Weights, MayHaveRankZero) {
+  for (const Pass pass : passes_of(variant)) {
+    auto inputs = forward_inputs(variant, fill(dtype, {4, 9}), fill);
+    inputs[1] = fill(dtype, {});
+    ASSERT_NONE(errors_of(call_at(variant, pass, inputs, fill), oracle));
+  }
+}
+
+TEST_P(Weights, GradientIsScaledAndAccumulated) {
+  for (const Pass pass : kSummingPasses) {
+    for (const WeightKind kind : kKinds) {
+      for (const Shape& shape : {Shape{5, 7, 6}, Shape{0, 7, 6}}) {
+        for (const bool accumulate : {false, true}) {
+          Call call = filled_call(along(1), pass, dtype, shape, fill, kind);
+          Tensor& sum = call.outputs.back();
+          // Unless it accumulates, the old value is not even read.
+          sum = (accumulate ? fill : constant(kNan))(sum.dtype, sum.shape);
+          call.scale = -0.375;
+          call.accumulate = accumulate;
+          ASSERT_NONE(errors_of(call, oracle));
+        }
+      }
+    }
+  }
+}
+
+// Each chunk of a long call must still read the old weight.
+TEST_P(Weights, GradientMayOverwriteTheWeight) {
+  for (const Shape& shape : {Shape{3, 5, 1100}, Shape{5, 2500}}) {
+    Call call = filled_call(along(1), {NONLIN_BACKWARD}, dtype, shape, fill);
+    call.outputs = {call.inputs[0], call.inputs[2]};
+    call.accumulate = true;
+    call.scale = -0.0625;
+    ASSERT_NONE(errors_of(call, oracle));
+  }
+}
+
+// Terms of one sign, which a plain running sum would round away. Rows repeat, so the true sum is
+// that of one row, scaled by their count.
+TEST_P(Weights, LongSumsStayWithinTheBound) {
+  constexpr int64_t kLength = 24;
+  const int64_t rows = thinned(50000);
+  for (const bool shared : {true, false}) {
+    for (const Layout layout : {Layout::kOffset, Layout::kTransposed}) {
+      const auto inputs = forward_inputs(along(1), fill(dtype, {1, kLength}), fill, {shared, true});
+      Call row = call_at(along(1), {NONLIN_BACKWARD}, inputs, constant(0.1));
+      row.scale = static_cast<double>(rows);
+      const Expected expected = expected_outputs(row, oracle).back();
+
+      const Call call = laid_out(repeated(row, rows), layout, layout, random);
+      run(call);
+      const Tensor& sums = call.outputs.back();
+      for (int64_t i = 0; i < sums.size(); ++i) {
+        ASSERT_LE(ulp_error(sums.values()[i], expected.elements[i], sums.dtype), expected.bound)
+            << call.describe() << "channel " << i;
+      }
+    }
+  }
+}
+
+TEST_P(Weights, ANonFiniteTermReachesOnlyItsOwnChannel) {
+  for (const double poison : {kNan, kInf, -kInf}) {
+    for (const int dim : {0, 1}) {
+      const Call call = filled_call(along(dim), {NONLIN_BACKWARD}, dtype, {11, 13}, fill);
+      std::vector<double> grad = call.inputs[0].values();
+      for (size_t i = 0; i < grad.size(); i += 47) grad[i] = poison;
+      call.inputs[0].set_values(grad);
+      ASSERT_NONE(errors_of(call, oracle));
+    }
+  }
+}
+
+bool has_weight(const nonlin_op* op) { return has_role(op, NONLIN_ROLE_WEIGHT); }
+NONLIN_TEST_SUBJECTS(Weights, has_weight);
+
+}  // namespace
+}  // namespace proof
