@@ -47,9 +47,9 @@ def test_a_torch_result_keeps_channels_last_and_is_an_ordinary_tensor():
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (2, 0, 3)])
-@pytest.mark.parametrize("ones", [torch.ones, jnp.ones])
-def test_extreme_shapes_are_kept(ones, shape):
-    result = nonlin.softshrink(ones(shape))
+@pytest.mark.parametrize("library", [torch, jnp])
+def test_extreme_shapes_are_kept(library, shape):
+    result = nonlin.softshrink(library.ones(shape, dtype=library.float32))
     assert_same_bits(np.from_dlpack(result), np.full(shape, 0.5, np.float32))
 
 
