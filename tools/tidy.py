@@ -1,7 +1,7 @@
 """Runs clang-tidy once on each source file of a build: `python tools/tidy.py build/dev [FILE...]`.
 
-The build compiles a generated unit per op and instruction set. One of them stands for all: they
-differ only in the op's header, and the registry includes every such header.
+The build compiles generated units of ops for each instruction set. One stands for all: they
+differ only in the ops' headers, and the registry includes every such header.
 """
 
 import json

@@ -2,8 +2,10 @@
 
 import json
 
+import jax
 import numpy as np
 import pytest
+import torch
 
 from nonlin.__main__ import main
 from nonlin.bench import baselines, case, measure, peers, report, timing
@@ -12,6 +14,16 @@ from nonlin.bench.suites import SUITES, Row
 from nonlin.bench.work import Work
 
 SIZE = 512
+
+
+@pytest.fixture(autouse=True, scope="module")
+def restore_the_peers_settings():
+    """The benchmark changes these in its worker process, and here there is none."""
+    x64, threads = jax.config.jax_enable_x64, torch.get_num_threads()
+    yield
+    jax.config.update("jax_enable_x64", x64)
+    torch.set_num_threads(threads)
+    torch.backends.mkldnn.set_flags(True)
 
 
 def cases(variant, dtype="float32", layout="contiguous", passes=case.PASSES):

@@ -37,6 +37,7 @@ class Result:
 def start_worker(threads: int) -> None:
     # OpenMP and XLA size their pools once, from these.
     os.environ["OMP_NUM_THREADS"] = os.environ["PJRT_NPROC"] = str(threads)
+    os.environ["JAX_PLATFORMS"] = "cpu"
     nonlin.set_num_threads(threads)
 
 

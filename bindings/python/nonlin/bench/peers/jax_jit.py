@@ -13,9 +13,7 @@ from nonlin.bench.peers import autodiff, look_up, require_contiguous
 from nonlin.bench.timing import Runner
 from nonlin.bench.work import Work
 
-_SETTINGS = {"jax_platforms": "cpu", "jax_enable_x64": True, "jax_cpu_enable_async_dispatch": False}
-for _name, _value in _SETTINGS.items():
-    jax.config.update(_name, _value)  # type: ignore[no-untyped-call, unused-ignore]
+_SETTINGS = {"jax_enable_x64": True, "jax_cpu_enable_async_dispatch": False}
 
 
 def _gelu(x: Any, approximate: str) -> Any:
@@ -72,6 +70,8 @@ TABLE: dict[str, Callable[..., Any]] = {
 
 
 def prepare(work: Work) -> list[Runner]:
+    for name, value in _SETTINGS.items():
+        jax.config.update(name, value)  # type: ignore[no-untyped-call, unused-ignore]
     function = functools.partial(look_up(TABLE, work), **work.params)
     require_contiguous(work)
     compute, arrays = autodiff.derive(jax.vjp, function, work)
