@@ -35,9 +35,9 @@ bool Oracle::invertible() const {
 }
 
 // Far from 1 a formula may cancel: x - tanh(x) loses two bits per binade.
-void Oracle::set_precision(double x) const {
+void Oracle::set_precision(double x, int extra_bits) const {
   const int lost = 2 * (binades_from_one(x) + binades_from_one(unit_));
-  Real::set_precision(format(dtype()).digits + 40 + lost);
+  Real::set_precision(format(dtype()).digits + 40 + lost + extra_bits);
 }
 
 void Oracle::find_roots() {
@@ -99,7 +99,7 @@ const Jet& Oracle::at_output(double y) {
   }
   const auto [entry, fresh] = by_output_.try_emplace(key(y));
   if (!fresh) return entry->second;
-  set_precision(y);
+  set_precision(y, format(dtype()).digits);  // An inverse cancels where y saturates.
   const Real x = definition_.inverse(y, params_).value();
   if (std::isnan(x.wide()) && !std::isnan(y)) {
     entry->second.fill(Truth::unspecified());

@@ -51,7 +51,7 @@ class Oracle {
   [[nodiscard]] std::vector<Truth> row(std::span<const double> x) const;
 
  private:
-  void set_precision(double x) const;
+  void set_precision(double x, int extra_bits = 0) const;
   [[nodiscard]] Jet jet(const Real& x) const;
   void find_roots();
   Partials gated(double gate, double up);
