@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+import accuracy_table
 import cpp_api
 import op_table
 import python_stubs
@@ -12,7 +13,7 @@ import schema
 ROOT = Path(__file__).resolve().parents[2]
 
 # A writer has render(ops), which gives each of its files' text by its path from ROOT.
-WRITERS = (cpp_api, op_table, python_stubs)
+WRITERS = (accuracy_table, cpp_api, op_table, python_stubs)
 
 
 def main() -> int:
