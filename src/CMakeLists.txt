@@ -31,7 +31,7 @@ list(REMOVE_DUPLICATES isas)
 list(JOIN isas " " isa_names)
 message(STATUS "nonlin: instruction sets: ${isa_names}")
 
-add_library(nonlin_engine OBJECT
+add_library(nonlin_engine OBJECT api/api.cpp
   core/overlap.cpp core/params.cpp core/plan.cpp core/registry.cpp core/validate.cpp core/view.cpp
   cpu/isa.cpp cpu/pool.cpp cpu/reduce.cpp cpu/run.cpp cpu/tables.cpp cpu/thread_count.cpp
   cpu/tile_runner.cpp cpu/tiling.cpp)
@@ -57,14 +57,37 @@ foreach(isa IN LISTS isas)
   list(APPEND kernel_objects $<TARGET_OBJECTS:nonlin_${isa}>)
 endforeach()
 
-# The plainest objects come first: where several hold one inline function, the linker keeps the first.
-add_library(nonlin SHARED api/api.cpp $<TARGET_OBJECTS:nonlin_engine> ${kernel_objects})
-add_library(nonlin::nonlin ALIAS nonlin)
-target_link_libraries(nonlin PUBLIC nonlin_headers PRIVATE nonlin_internal Threads::Threads)
-target_compile_definitions(nonlin PRIVATE NONLIN_VERSION="${PROJECT_VERSION}")
-set_target_properties(nonlin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_property(SOURCE api/api.cpp PROPERTY COMPILE_DEFINITIONS NONLIN_VERSION="${PROJECT_VERSION}")
+
+# All but a CUDA back end. The plainest objects come first: where several hold one inline function,
+# the linker keeps the first.
+add_library(nonlin_without_cuda INTERFACE)
+target_sources(nonlin_without_cuda INTERFACE $<TARGET_OBJECTS:nonlin_engine> ${kernel_objects})
+target_link_libraries(nonlin_without_cuda INTERFACE nonlin_internal Threads::Threads)
 if(LINUX)
   # The pool's threads outlive dlclose, so their code must too.
-  target_link_options(nonlin PRIVATE
+  target_link_options(nonlin_without_cuda INTERFACE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map LINKER:-z,nodelete)
+endif()
+
+add_library(nonlin SHARED)
+add_library(nonlin::nonlin ALIAS nonlin)
+target_link_libraries(nonlin PUBLIC nonlin_headers PRIVATE nonlin_without_cuda)
+set_target_properties(nonlin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# The sources of the CUDA back end, but for its runtime. Tests build them for the host too.
+nonlin_op_sources(cuda/kernels/ops.cu.in 4 cuda/ops cu cuda_sources)
+foreach(file run.cpp tile_plan.cpp kernels/finish_sums.cu)
+  list(APPEND cuda_sources ${CMAKE_CURRENT_SOURCE_DIR}/cuda/${file})
+endforeach()
+set(NONLIN_CUDA_SOURCES ${cuda_sources} PARENT_SCOPE)
+
+if(NONLIN_WITH_CUDA)
+  add_library(nonlin_cuda OBJECT ${cuda_sources} cuda/runtime.cpp)
+  # The static runtime looks for the driver only when it is first used, so the library loads anywhere.
+  target_link_libraries(nonlin_cuda PRIVATE nonlin_internal PUBLIC CUDA::cudart_static)
+  target_compile_options(nonlin_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${NONLIN_NVCC_FLAGS}>")
+  target_link_libraries(nonlin PRIVATE nonlin_cuda)
+else()
+  target_sources(nonlin PRIVATE cuda/absent.cpp)
 endif()

@@ -9,6 +9,7 @@
 #include "cpu/isa.h"
 #include "cpu/run.h"
 #include "cpu/thread_count.h"
+#include "cuda/run.h"
 #include "nonlin/nonlin.h"
 
 namespace nonlin {
@@ -50,8 +51,6 @@ nonlin_status with_job(const nonlin_call* call, Body body) {
     culprit = {op.name, suffix_of(call->pass)};
     Job job;
     validate(op, *call, job);
-    if (job.cuda_device >= 0)
-      fail(NONLIN_ERROR_DEVICE, "the tensors are on a CUDA device, but this build has no CUDA");
     body(job);
   });
 }
@@ -79,13 +78,13 @@ const nonlin_op* nonlin_find_op(const char* name) {
 }
 
 nonlin_status nonlin_run(const nonlin_call* call) {
-  return with_job(call, [](Job& job) { cpu::run(job); });
+  return with_job(call, [](Job& job) { job.cuda_device < 0 ? cpu::run(job) : cuda::run(job); });
 }
 
 nonlin_status nonlin_workspace_size(const nonlin_call* call, size_t* bytes) {
-  return with_job(call, [&](Job&) {
+  return with_job(call, [&](Job& job) {
     if (bytes == nullptr) fail(NONLIN_ERROR_VALUE, "bytes is null");
-    *bytes = 0;
+    *bytes = job.cuda_device < 0 ? 0 : cuda::workspace_size(job);
   });
 }
 
@@ -111,7 +110,7 @@ const char* nonlin_info(const char* key) {
     const std::string_view name = key != nullptr ? key : "";
     if (name == "isa") value = cpu::current_isa().name;
     if (name == "isas") value = cpu::built_isas();
-    if (name == "cuda") value = "not built";
+    if (name == "cuda") value = cuda::describe();
   });
   return value;
 }

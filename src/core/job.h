@@ -37,6 +37,14 @@ struct Loop {
   int rank;
   Axis axes[NONLIN_MAX_RANK];
   int64_t count;  // Of elements.
+
+  // False if every output is skipped or empty.
+  [[nodiscard]] bool writes() const {
+    for (int i = inputs; i < operands; ++i) {
+      if (data[i] != nullptr) return true;
+    }
+    return false;
+  }
 };
 
 struct Job {

@@ -7,6 +7,9 @@ namespace nonlin {
 
 namespace {
 
+// In elements. Below it, finding a tile costs more than a jump through memory does.
+constexpr int64_t kSmallestTile = 128;
+
 // The first elementwise output; where there is none, a weighted op's x.
 int leading_operand(const Loop& loop) {
   for (int i = loop.inputs; i < loop.operands; ++i) {
@@ -27,6 +30,19 @@ bool continues(const Axis& inner, const Axis& outer, int operands) {
     if (outer.stride[i] != inner.stride[i] * inner.size) return false;
   }
   return true;
+}
+
+// An axis along which some operand is denser than along the innermost one, or -1.
+int transposed_axis(const Loop& loop) {
+  for (int i = 0; i < loop.operands; ++i) {
+    int densest = 0;
+    for (int d = 1; d < loop.rank; ++d) {
+      const int64_t stride = std::abs(loop.axes[d].stride[i]);
+      if (stride != 0 && stride < std::abs(loop.axes[densest].stride[i])) densest = d;
+    }
+    if (densest != 0) return densest;
+  }
+  return -1;
 }
 
 }  // namespace
@@ -54,16 +70,18 @@ void simplify(Loop& loop) {
   }
 }
 
-int transposed_axis(const Loop& loop) {
-  for (int i = 0; i < loop.operands && loop.rank > 1; ++i) {
-    int densest = 0;
-    for (int d = 1; d < loop.rank; ++d) {
-      const int64_t stride = std::abs(loop.axes[d].stride[i]);
-      if (stride != 0 && stride < std::abs(loop.axes[densest].stride[i])) densest = d;
-    }
-    if (densest != 0) return densest;
+bool choose_tile_axes(Loop& loop) {
+  Axis* const axes = loop.axes;
+  while (loop.rank < 2) axes[loop.rank++] = {1, {}};
+  const int across = transposed_axis(loop);
+  if (across > 0) {
+    std::swap(axes[1], axes[across]);
+  } else if (axes[0].size * axes[1].size < kSmallestTile) {
+    std::swap(axes[1],
+              *std::max_element(axes + 1, axes + loop.rank,
+                                [](const Axis& a, const Axis& b) { return a.size < b.size; }));
   }
-  return -1;
+  return across > 0;
 }
 
 int channel_axis(const Loop& loop) {

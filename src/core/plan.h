@@ -10,8 +10,9 @@ namespace nonlin {
 // empty.
 void simplify(Loop& loop);
 
-// An axis along which some operand is denser than along the innermost one, or -1.
-int transposed_axis(const Loop& loop);
+// Gives a simplified loop an axis 1 that makes good 2-D tiles with axis 0. True if some operand is
+// transposed: denser along axis 1 than along axis 0.
+bool choose_tile_axes(Loop& loop);
 
 // The axis along which the summed output varies, or -1.
 int channel_axis(const Loop& loop);

@@ -52,9 +52,8 @@ void run_elementwise(Job& job, const Isa& isa) {
 
 void run(Job& job) {
   const Isa& isa = current_isa();
-  const Loop& loop = job.loop;
-  if (std::all_of(loop.data + loop.inputs, loop.data + loop.operands, std::logical_not{})) return;
-  if (loop.count == 0) return write_empty_sums(job);
+  if (!job.loop.writes()) return;
+  if (job.loop.count == 0) return write_empty_sums(job);
   run_elementwise(job, isa);
 }
 

@@ -28,23 +28,16 @@ Tiling::Tiling(Loop& planned, const Kernel& kernel) : loop(planned) {
 }
 
 void Tiling::choose_shape(Loop& planned) {
-  Axis* const axes = planned.axes;
-  while (planned.rank < 2) axes[planned.rank++] = {1, {}};
+  const bool transposed = choose_tile_axes(planned);
+  const Axis* const axes = planned.axes;
   const int64_t width = axes[0].size;
-
-  if (const int across = transposed_axis(planned); across > 0) {
-    std::swap(axes[1], axes[across]);
+  if (transposed) {
     columns = std::min(width, std::max(kSquareSide, kTileElements / axes[1].size));
   } else {
     columns = std::min<int64_t>(width, kTileElements);
     // Long rows, and rows with no tail, are worth a call of the kernel each.
     if (axes[1].size == 1 || width > kTileElements / 2 || (width >= 256 && width % kMaxStep == 0))
       return;
-    if (width * axes[1].size < kTileElements / 8) {
-      std::swap(axes[1],
-                *std::max_element(axes + 1, axes + planned.rank,
-                                  [](const Axis& a, const Axis& b) { return a.size < b.size; }));
-    }
   }
   rows = std::min(axes[1].size, kTileElements / columns);
 }

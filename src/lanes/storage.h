@@ -87,4 +87,21 @@ NL_FN Storage narrow(T x) {
   }
 }
 
+// Two neighbours as one word, the first in the low half. A GPU does it in one instruction.
+template <class Half>
+NL_FN uint32_t narrow_pair(float first, float second) {
+#ifdef __CUDA_ARCH__
+  uint32_t word;
+  if constexpr (std::is_same_v<Half, Float16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  }
+  return word;
+#else
+  return static_cast<uint32_t>(narrow<Half>(second)) << 16 |
+         static_cast<uint32_t>(narrow<Half>(first));
+#endif
+}
+
 }  // namespace nonlin

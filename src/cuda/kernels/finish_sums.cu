@@ -1,0 +1,46 @@
+// Adds up the blocks' partial sums, and writes a weight's gradient.
+#include "cuda/kernels/combine.h"
+#include "cuda/launchers.h"
+
+namespace nonlin::cuda {
+
+namespace {
+
+constexpr int kWarp = 32;
+
+// A warp per channel.
+struct FinishBody {
+  static constexpr int kThreads = kBlockThreads;
+  SumPlan sums;
+  uint32_t parts;
+
+  NL_DEVICE void operator()(const Block<kThreads>& block) const {
+    const auto channel_of = [&](int thread) {
+      return int64_t{block.index()} * (kThreads / kWarp) + thread / kWarp;
+    };
+    Block<kThreads>::Each<Sum> total;
+    block.each_thread([&](int thread) {
+      total[thread] = {};
+      if (channel_of(thread) >= sums.channels) return;
+      for (uint32_t part = thread % kWarp; part < parts; part += kWarp) {
+        total[thread].add(sums.partials[channel_of(thread) * parts + part]);
+      }
+    });
+    combine(block, total, kWarp - 1, [](Sum& a, Sum b) { a.add(b); });
+    block.each_thread([&](int thread) {
+      if (thread % kWarp != 0 || channel_of(thread) >= sums.channels) return;
+      sums.writer.write(total[thread], sums.gradient + channel_of(thread) * sums.stride);
+    });
+  }
+};
+
+}  // namespace
+
+void finish_sums(const SumPlan& sums, uint32_t parts, void* stream) {
+  constexpr int kChannelsPerBlock = kBlockThreads / kWarp;
+  const auto blocks =
+      static_cast<uint32_t>((sums.channels + kChannelsPerBlock - 1) / kChannelsPerBlock);
+  launch(FinishBody{sums, parts}, blocks, stream);
+}
+
+}  // namespace nonlin::cuda

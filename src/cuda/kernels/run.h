@@ -1,0 +1,76 @@
+// A thread's run of elements of one operand: between packets in memory and the compute type.
+#pragma once
+
+#include "cuda/kernels/packet.h"
+
+namespace nonlin::cuda {
+
+// Kernels are compiled per element size; the two 16-bit dtypes share one.
+template <int kSize>
+using ComputeOfSize = std::conditional_t<kSize == 8, double, float>;
+
+template <int kSize>
+struct Run {
+  using T = ComputeOfSize<kSize>;
+  static constexpr int kCount = kPacketBytes / kSize;
+
+  T value[kCount];
+
+  static NL_DEVICE Run unpack(const Packet& packet, DType dtype) {
+    Run run;
+    if constexpr (kSize > 2) {
+      NL_UNROLL for (int i = 0; i < kCount; ++i) run.value[i] = bit_cast<T>(get<kSize>(packet, i));
+    } else if (dtype == DType::kFloat16) {
+      NL_UNROLL for (int i = 0; i < kCount; ++i) run.value[i] = widen(Float16{get<2>(packet, i)});
+    } else {
+      NL_UNROLL for (int i = 0; i < kCount; ++i) run.value[i] = widen(BFloat16{get<2>(packet, i)});
+    }
+    return run;
+  }
+
+  [[nodiscard]] NL_DEVICE Packet pack(DType dtype) const {
+    Packet packet = {};
+    if constexpr (kSize > 2) {
+      NL_UNROLL for (int i = 0; i < kCount; ++i)
+          put<kSize>(packet, i, bit_cast<ElementBits<kSize>>(value[i]));
+    } else if (dtype == DType::kFloat16) {
+      NL_UNROLL for (int i = 0; i < 4; ++i) packet.word[i] =
+          narrow_pair<Float16>(value[2 * i], value[2 * i + 1]);
+    } else {
+      NL_UNROLL for (int i = 0; i < 4; ++i) packet.word[i] =
+          narrow_pair<BFloat16>(value[2 * i], value[2 * i + 1]);
+    }
+    return packet;
+  }
+
+  // A weight may be float32 beside 16-bit data, and is then two packets.
+  static NL_DEVICE Run load_weight(Address address, int64_t stride, Place place, DType dtype) {
+    if constexpr (kSize == 2) {
+      if (dtype == DType::kFloat32) {
+        const Packet halves[] = {load_packet<4>(address, stride, place),
+                                 load_packet<4>(address + 4 * stride, stride, place.after(4))};
+        Run run;
+        NL_UNROLL for (int i = 0; i < kCount; ++i) run.value[i] =
+            bit_cast<float>(halves[i / 4].word[i % 4]);
+        return run;
+      }
+    }
+    return unpack(load_packet<kSize>(address, stride, place), dtype);
+  }
+
+  NL_DEVICE void store_weight(Address address, int64_t stride, Place place, DType dtype) const {
+    if constexpr (kSize == 2) {
+      if (dtype == DType::kFloat32) {
+        Packet halves[2];
+        NL_UNROLL for (int i = 0; i < kCount; ++i) halves[i / 4].word[i % 4] =
+            bit_cast<uint32_t>(value[i]);
+        store_packet<4>(halves[0], address, stride, place);
+        store_packet<4>(halves[1], address + 4 * stride, stride, place.after(4));
+        return;
+      }
+    }
+    store_packet<kSize>(pack(dtype), address, stride, place);
+  }
+};
+
+}  // namespace nonlin::cuda

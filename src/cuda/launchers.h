@@ -1,0 +1,17 @@
+// What the host code knows of the files that nvcc compiles.
+#pragma once
+
+#include "cuda/tile_plan.h"
+#include "ops/names.h"
+
+namespace nonlin::cuda {
+
+// Each enqueues an op's kernel for the job's pass.
+#define NONLIN_DECLARE(Struct, index) void launch_##Struct(const Job& job, const Plan& plan);
+NONLIN_FOR_EACH_OP(NONLIN_DECLARE)
+#undef NONLIN_DECLARE
+
+// Enqueues the writing of a weight's gradient, from this many partial sums per channel.
+void finish_sums(const SumPlan& sums, uint32_t parts, void* stream);
+
+}  // namespace nonlin::cuda

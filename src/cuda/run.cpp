@@ -1,0 +1,54 @@
+#include "cuda/run.h"
+
+#include "core/error.h"
+#include "cuda/launchers.h"
+#include "cuda/runtime.h"
+
+namespace nonlin::cuda {
+
+namespace {
+
+#define NONLIN_ADDRESS(Struct, index) &launch_##Struct,
+constexpr void (*kLaunchers[])(const Job&, const Plan&) = {NONLIN_FOR_EACH_OP(NONLIN_ADDRESS)};
+
+size_t workspace_size(const Job& job, const Plan& plan) {
+  return job.loop.summed >= 0 ? plan.sums.workspace_size() : 0;
+}
+
+void check_workspace(const nonlin_call& call, size_t needed) {
+  if (needed == 0) return;
+  const size_t given = call.workspace == nullptr ? 0 : call.workspace_size;
+  if (given < needed) {
+    fail(NONLIN_ERROR_VALUE, "workspace has ", given, " bytes, but this call needs ", needed,
+         "; ask nonlin_workspace_size");
+  }
+  if (reinterpret_cast<uintptr_t>(call.workspace) % kPacketBytes != 0) {
+    fail(NONLIN_ERROR_VALUE, "workspace is not aligned to ", kPacketBytes, " bytes");
+  }
+}
+
+}  // namespace
+
+void run(const Job& job) {
+  if (!job.loop.writes()) return;
+  Plan plan;
+  make_plan(job, plan);
+  check_workspace(job.options, workspace_size(job, plan));
+  const DeviceScope scope(job.cuda_device);
+  if (job.loop.count == 0) return finish_sums(plan.sums, 0, job.options.stream);
+  kLaunchers[job.op](job, plan);
+  if (job.loop.summed >= 0 && plan.sums.parts.divisor > 1) {
+    finish_sums(plan.sums, plan.sums.parts.divisor, job.options.stream);
+  }
+}
+
+size_t workspace_size(const Job& job) {
+  if (!job.loop.writes()) return 0;
+  Plan plan;
+  make_plan(job, plan);
+  return workspace_size(job, plan);
+}
+
+const char* describe() { return device_name(); }
+
+}  // namespace nonlin::cuda

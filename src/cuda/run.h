@@ -1,0 +1,16 @@
+// The CUDA back end. A build without CUDA has absent.cpp in its place.
+#pragma once
+
+#include "core/job.h"
+
+namespace nonlin::cuda {
+
+// Enqueues a checked job on its stream. It neither allocates nor waits.
+void run(const Job& job);
+
+size_t workspace_size(const Job& job);
+
+// "not built", "no device", or the current device's name.
+const char* describe();
+
+}  // namespace nonlin::cuda

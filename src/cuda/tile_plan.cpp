@@ -1,0 +1,101 @@
+#include "cuda/tile_plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "core/error.h"
+#include "core/plan.h"
+
+namespace nonlin::cuda {
+
+namespace {
+
+constexpr int64_t kTilesPerBlock = 8;    // At least, in a sum: finishing costs about one tile.
+constexpr int64_t kEnoughBlocks = 2048;  // A few waves on the largest cards.
+
+int bits_to_cover(int64_t count) { return std::bit_width(static_cast<uint64_t>(count - 1)); }
+
+// Aligns a dense loop's packets with its first output. A sum's order must not depend on addresses.
+int head_of(const Loop& loop, int element_size) {
+  if (loop.summed >= 0 || loop.axes[1].size > 1) return 0;
+  const auto* output =
+      std::find_if(loop.data + loop.inputs, loop.data + loop.operands, std::identity{});
+  return static_cast<int>(reinterpret_cast<uintptr_t>(*output) % kPacketBytes) / element_size;
+}
+
+int choose_column_bits(const Loop& loop, int64_t thread_columns, bool transposed,
+                       int element_size) {
+  int most = kBlockBits;
+  // A warp then covers whole 32-byte sectors along both axes, so it needs no shared memory.
+  if (transposed) most = element_size == 2 ? 1 : 2;
+  // Fewer channels to a block are fewer partial sums.
+  if (channel_axis(loop) == 0) most = std::min(most, 5);
+  return std::clamp(std::min(bits_to_cover(thread_columns), most),
+                    std::max(0, kBlockBits - bits_to_cover(loop.axes[1].size)), kBlockBits);
+}
+
+// Gives the number of tiles along the channels.
+int64_t plan_tiles(const Job& job, TilePlan& plan) {
+  Loop& loop = plan.loop;
+  simplify(loop);
+  const bool transposed = choose_tile_axes(loop);
+  const int element_size = size_of(job.id.dtype);
+  const int per_thread = kPacketBytes / element_size * packets_per_thread(loop.inputs);
+  plan.head = head_of(loop, element_size);
+  const int64_t thread_columns = divide_up(loop.axes[0].size + plan.head, per_thread);
+  plan.column_bits = choose_column_bits(loop, thread_columns, transposed, element_size);
+
+  const auto tiles_along = [&](int axis) {
+    if (axis == 0) return divide_up(thread_columns, 1 << plan.column_bits);
+    return divide_up(loop.axes[axis].size, axis == 1 ? kBlockThreads >> plan.column_bits : 1);
+  };
+  int64_t tiles = 1;
+  plan.grid_rank = 0;
+  const auto add = [&](int axis) {
+    const int64_t size = tiles_along(axis);
+    if (size == 1) return;
+    tiles *= size;
+    if (tiles > std::numeric_limits<int32_t>::max()) {
+      fail(NONLIN_ERROR_VALUE, "the tensors have ", loop.count,
+           " elements, too many for one launch");
+    }
+    plan.grid_axis[plan.grid_rank] = axis;
+    plan.grid_size[plan.grid_rank++] = Divider::by(size);
+  };
+  const int channel = channel_axis(loop);
+  for (int axis = 0; axis < loop.rank; ++axis) {
+    if (axis != channel) add(axis);
+  }
+  if (channel >= 0) add(channel);
+  plan.tiles = static_cast<uint32_t>(tiles);
+  return channel >= 0 ? tiles_along(channel) : 1;
+}
+
+void plan_sums(const Job& job, const TilePlan& tiles, int64_t groups, SumPlan& sums) {
+  const Loop& loop = tiles.loop;
+  const int axis = channel_axis(loop);
+  const int64_t group_tiles = tiles.tiles / groups;
+  const int64_t parts =
+      std::max<int64_t>(1, std::min(group_tiles / kTilesPerBlock, kEnoughBlocks / groups));
+  sums = {.channel_axis = axis,
+          .channels = axis < 0 ? 1 : loop.axes[axis].size,
+          .groups = static_cast<uint32_t>(groups),
+          .group_tiles = static_cast<uint32_t>(group_tiles),
+          .parts = Divider::by(parts),
+          .partials = static_cast<Sum*>(job.options.workspace),
+          .gradient = loop.data[loop.summed],
+          .stride = axis < 0 ? 0 : loop.axes[axis].stride[loop.summed],
+          .writer = job.sum_writer};
+}
+
+}  // namespace
+
+void make_plan(const Job& job, Plan& plan) {
+  plan.tiles.loop = job.loop;
+  plan.tiles.tiles = 0;
+  const int64_t groups = job.loop.count > 0 ? plan_tiles(job, plan.tiles) : 1;
+  if (job.loop.summed >= 0) plan_sums(job, plan.tiles, groups, plan.sums);
+}
+
+}  // namespace nonlin::cuda

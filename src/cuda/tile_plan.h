@@ -1,0 +1,58 @@
+// The launch plan of an elementwise pass: plain data, made on the host and read by the kernels.
+//
+// A packet is 16 bytes' worth of elements along axis 0. A tile has a packet or two for each thread
+// of a block, laid over axes 0 and 1. Tiles are numbered below 2^31, so finding one takes only
+// 32-bit arithmetic, however large the tensor; only its offsets are 64-bit.
+#pragma once
+
+#include "core/job.h"
+#include "cuda/divider.h"
+
+namespace nonlin::cuda {
+
+inline constexpr int kBlockBits = 8;
+inline constexpr int kBlockThreads = 1 << kBlockBits;
+inline constexpr int kPacketBytes = 16;
+
+// With one input, a thread needs two packets in flight to keep the memory busy.
+NL_FN constexpr int packets_per_thread(int inputs) { return inputs == 1 ? 2 : 1; }
+
+struct TilePlan {
+  Loop loop;
+  int column_bits;  // A thread's index has its place along axis 0 in these low bits, then its row.
+  int head;         // Packets start this many elements before axis 0 does, to be aligned.
+  uint32_t tiles;
+
+  // The axes that have several tiles, from the one that changes fastest with a tile's number.
+  int grid_rank;
+  int grid_axis[NONLIN_MAX_RANK];
+  Divider grid_size[NONLIN_MAX_RANK];
+};
+
+// The tiles that share their channels are a group. Each group is dealt out to a fixed number of
+// blocks, whose partial sums a second kernel adds in a fixed order.
+struct SumPlan {
+  int channel_axis;  // Or -1.
+  int64_t channels;
+  uint32_t groups;
+  uint32_t group_tiles;
+  Divider parts;  // Blocks per group. With one, it writes the gradient itself.
+  Sum* partials;  // [channel][part], in the workspace.
+  char* gradient;
+  int64_t stride;
+  SumWriter writer;
+
+  [[nodiscard]] size_t workspace_size() const {
+    return parts.divisor > 1 ? channels * parts.divisor * sizeof(Sum) : 0;
+  }
+};
+
+struct Plan {
+  TilePlan tiles;
+  SumPlan sums;  // Where the loop has a summed output.
+};
+
+// Depends on shapes, strides and alignment alone, never on the device.
+void make_plan(const Job& job, Plan& plan);
+
+}  // namespace nonlin::cuda
