@@ -146,7 +146,7 @@ std::vector<Definition> smooth_ops() {
 }
 
 S jumprelu(X x, X theta, P p) {
-  const S step = x <= theta ? 0 : x;
+  S step = x <= theta ? 0 : x;
   const double width = p.scale("bandwidth");
   if (!(abs(x - theta) < width / 2)) return step;
   // A term of value zero, whose slope in theta is the straight-through estimate -theta / width.

@@ -30,7 +30,8 @@ uint64_t encode16(double magnitude, const Format& f) {
 }
 
 double decode16(uint64_t bits, const Format& f) {
-  if (bits >= infinity16(f)) return bits == infinity16(f) ? kInf : kNan;
+  if (bits == infinity16(f)) return kInf;
+  if (bits > infinity16(f)) return kNan;
   const uint64_t binades = std::max<uint64_t>(bits >> (f.digits - 1), 1) - 1;
   const auto steps = static_cast<double>(bits - (binades << (f.digits - 1)));
   return steps * epsilon(f) * f.min_normal * std::bit_cast<double>((binades + 1023) << 52);
