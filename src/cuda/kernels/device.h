@@ -16,6 +16,19 @@
 
 namespace nonlin::cuda {
 
+// A plain cast would hide from the compiler that the address is in global memory.
+template <class T>
+NL_DEVICE T& at_address(uint64_t address) {
+  return *static_cast<T*>(__cvta_global_to_generic(address));
+}
+
+// One 16-byte store. The compiler splits a plain one into four where the words were floats.
+NL_DEVICE void store_words(uint64_t address, const uint32_t (&words)[4]) {
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words[0]),
+               "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
+}
+
 template <int kThreads>
 struct Block {
   // A variable that each thread has its own of, indexed by the thread.

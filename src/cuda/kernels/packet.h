@@ -36,11 +36,6 @@ struct Place {
 // Addresses are integers, as a packet at the edge of a row starts or ends outside the tensor.
 using Address = uint64_t;
 
-template <class T>
-NL_DEVICE T& at_address(Address address) {
-  return *reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
-
 // Element i of a packet of kSize-byte elements, as bits.
 template <int kSize>
 using ElementBits =
@@ -125,7 +120,7 @@ NL_DEVICE Packet load_packet(Address address, int64_t stride, Place place) {
 template <int kSize>
 NL_DEVICE void store_packet(const Packet& packet, Address address, int64_t stride, Place place) {
   if (is_regular<kSize>(address, stride, place)) {
-    at_address<Packet>(address) = packet;
+    store_words(address, packet.word);
   } else if (address != 0 || stride != 0) {
     store_irregular<kSize>(packet, address, stride, place);
   }
