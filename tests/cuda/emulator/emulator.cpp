@@ -1,0 +1,203 @@
+// As on a GPU, a launch only joins its stream's queue: nothing runs until someone waits for it.
+#include "emulator.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "harness/samples.h"
+
+struct EmulatedQueue {
+  std::vector<std::function<void()>> work;
+};
+
+namespace emulator {
+
+Schedule schedule;
+
+namespace {
+
+// From this size on, memory is only reserved. Below it, ASan knows its exact bounds.
+constexpr size_t kSparseBytes = size_t{1} << 30;
+constexpr size_t kAlignment = 256;
+constexpr size_t kLaunchesKept = 64;
+
+proof::Random chance(1);
+int current_device = 0;
+cudaError_t last_error = cudaSuccess;
+EmulatedQueue default_stream;
+std::map<void*, size_t> sparse_sizes;
+
+cudaError_t failed(cudaError_t error) { return last_error = error; }
+
+EmulatedQueue& queue_of(cudaStream_t stream) {
+  return stream != nullptr ? *stream : default_stream;
+}
+
+std::vector<uint32_t> blocks_to_run(uint32_t blocks) {
+  std::vector<uint32_t> chosen;
+  if (blocks <= kLargestWholeGrid) {
+    chosen.resize(blocks);
+    std::iota(chosen.begin(), chosen.end(), 0);
+  } else {
+    for (const uint32_t first : {0U, (blocks - kSampledBlocks) / 2, blocks - kSampledBlocks}) {
+      for (uint32_t i = 0; i < kSampledBlocks; ++i) chosen.push_back(first + i);
+    }
+  }
+  std::shuffle(chosen.begin(), chosen.end(), chance);
+  return chosen;
+}
+
+void run_grid(const Kernel& kernel, const void* body, uint32_t blocks, uint32_t threads) {
+  schedule.order.resize(threads);
+  std::iota(schedule.order.begin(), schedule.order.end(), 0);
+  std::shuffle(schedule.order.begin(), schedule.order.end(), chance);
+  for (const uint32_t block : blocks_to_run(blocks)) {
+    schedule.block = block;
+    kernel.run_block(body);
+  }
+}
+
+}  // namespace
+
+Controls& controls() {
+  static Controls instance;
+  return instance;
+}
+
+void Schedule::each_thread(void (*work)(void*, int), void* context) {
+  require(thread < 0, "each_thread does not nest");
+  std::rotate(order.begin(), order.begin() + chance.below(std::ssize(order)), order.end());
+  for (const int next : order) work(context, thread = next);
+  thread = -1;
+}
+
+void Schedule::broken(const char* rule) {
+  (void)std::fprintf(stderr, "A kernel broke the rule that %s\n", rule);
+  std::abort();
+}
+
+}  // namespace emulator
+
+using namespace emulator;
+
+cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
+
+const char* cudaGetErrorName(cudaError_t error) {
+  return error == cudaErrorInvalidDevice    ? "cudaErrorInvalidDevice"
+         : error == cudaErrorIllegalAddress ? "cudaErrorIllegalAddress"
+                                            : "cudaErrorInvalidConfiguration";
+}
+
+const char* cudaGetErrorString(cudaError_t /*error*/) { return "an emulated error"; }
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = current_device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (device < 0 || device >= kDevices) return failed(cudaErrorInvalidDevice);
+  current_device = device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+  properties->name = "emulator";
+  return cudaSuccess;
+}
+
+// Other streams are left alone, so that work on the wrong one is seen to be missing.
+cudaError_t cudaDeviceSynchronize() { return cudaStreamSynchronize(nullptr); }
+
+cudaError_t cudaMalloc(void** pointer, size_t bytes) {
+  if (bytes < kSparseBytes) {
+    return posix_memalign(pointer, kAlignment, bytes) == 0 ? cudaSuccess
+                                                           : failed(cudaErrorMemoryAllocation);
+  }
+  *pointer = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (*pointer == MAP_FAILED) return failed(cudaErrorMemoryAllocation);
+  sparse_sizes[*pointer] = bytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFree(void* pointer) {
+  if (const auto sparse = sparse_sizes.extract(pointer)) {
+    munmap(pointer, sparse.mapped());
+  } else {
+    std::free(pointer);
+  }
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/) {
+  cudaStreamSynchronize(nullptr);
+  std::memcpy(to, from, bytes);
+  return cudaSuccess;
+}
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 blocks, dim3 threads, void** arguments,
+                             size_t /*shared_bytes*/, cudaStream_t stream) {
+  const cudaError_t injected = std::exchange(controls().next_launch_error, cudaSuccess);
+  if (injected != cudaSuccess) return failed(injected);
+  if (blocks.x == 0 || blocks.x > INT32_MAX || threads.x == 0 || threads.x > 1024) {
+    return failed(cudaErrorInvalidConfiguration);
+  }
+  std::vector<Launch>& launches = controls().launches;
+  if (launches.size() == kLaunchesKept) launches.erase(launches.begin());
+  launches.push_back({current_device, stream, blocks.x});
+
+  const auto* code = static_cast<const Kernel*>(kernel);
+  const auto* bytes = static_cast<const char*>(arguments[0]);
+  queue_of(stream).work.emplace_back([=, body = std::vector(bytes, bytes + code->body_size)] {
+    run_grid(*code, body.data(), blocks.x, threads.x);
+  });
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  *stream = new EmulatedQueue;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  for (const auto& work : std::exchange(queue_of(stream).work, {})) work();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  delete stream;
+  return cudaSuccess;
+}
+
+// A graph is the work that was queued between these two.
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  return cudaStreamSynchronize(stream);
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  *graph = new EmulatedQueue{std::exchange(stream->work, {})};
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t graph,
+                                 unsigned long long /*flags*/) {
+  *instance = new EmulatedQueue(*graph);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream) {
+  std::ranges::copy(instance->work, std::back_inserter(queue_of(stream).work));
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance) { return cudaStreamDestroy(instance); }
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return cudaStreamDestroy(graph); }

@@ -1,0 +1,52 @@
+// A CUDA device on the host: what kernels and tests see of it beside the runtime's API.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace emulator {
+
+inline constexpr int kDevices = 4;
+
+// A grid larger than this would take minutes, so only the blocks at its ends and its middle run.
+inline constexpr uint32_t kLargestWholeGrid = 1 << 19;
+inline constexpr uint32_t kSampledBlocks = 32;
+
+struct Launch {
+  int device;
+  cudaStream_t stream;
+  uint32_t blocks;
+};
+
+// Tests read and set these.
+struct Controls {
+  std::vector<Launch> launches;  // The latest ones.
+  cudaError_t next_launch_error = cudaSuccess;
+};
+Controls& controls();
+
+// The running block. Each launch draws a new order of blocks and of threads.
+struct Schedule {
+  // Calls work(context, thread) for every thread.
+  void each_thread(void (*work)(void*, int), void* context);
+  // Ends the process if a body does what would not work on a GPU.
+  static void require(bool holds, const char* rule) {
+    if (!holds) broken(rule);
+  }
+  [[noreturn]] static void broken(const char* rule);
+
+  std::vector<int> order;
+  uint32_t block = 0;
+  int thread = -1;  // Outside of each_thread.
+};
+extern Schedule schedule;
+
+// What cudaLaunchKernel's first argument points to.
+struct Kernel {
+  size_t body_size;
+  void (*run_block)(const void* body);
+};
+
+}  // namespace emulator

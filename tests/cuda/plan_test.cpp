@@ -1,0 +1,131 @@
+// The launch plans, for tensors of any size: none is touched.
+#include "core/error.h"
+#include "cuda/tile_plan.h"
+#include "engine/suite.h"
+
+namespace nonlin::cuda {
+namespace {
+
+using proof::Shape;
+
+TEST(Divider, AgreesWithDivisionBelowTwoToThe31) {
+  proof::Random random(1);
+  constexpr int64_t kMax = INT32_MAX;
+  std::vector<int64_t> divisors = {kMax};
+  for (int64_t power = 1; power < kMax; power *= 2) {
+    divisors.insert(divisors.end(), {power, power + 1, 2 * power - 1});
+    for (int i = 0; i < 40; ++i) divisors.push_back(power + random.below(power));
+  }
+  for (const int64_t d : divisors) {
+    const Divider divider = Divider::by(d);
+    for (const int64_t n : {int64_t{0}, d - 1, d, kMax / d * d - 1, kMax / d * d, kMax,
+                            random.below(kMax), random.below(kMax)}) {
+      auto quotient = static_cast<uint32_t>(n);
+      ASSERT_EQ(divider.split(quotient), n % d) << n << " by " << d;
+      ASSERT_EQ(quotient, n / d) << n << " by " << d;
+    }
+  }
+}
+
+alignas(kPacketBytes) char memory[2 * kPacketBytes];
+
+// Of float32 operands with these strides. The last is the output, or else the sum.
+Plan plan_of(const Shape& shape, const std::vector<Shape>& strides, int summed = -1,
+             int misalignment = 0) {
+  Job job = {};
+  job.id.dtype = DType::kFloat32;
+  Loop& loop = job.loop;
+  loop.operands = static_cast<int>(strides.size());
+  loop.inputs = loop.operands - (summed < 0 ? 1 : 2);
+  loop.summed = summed;
+  loop.rank = static_cast<int>(shape.size());
+  loop.count = proof::count(shape);
+  for (int i = 0; i < loop.operands; ++i) {
+    loop.data[i] = memory + misalignment;
+    for (int d = 0; d < loop.rank; ++d) {
+      loop.axes[d].size = shape[d];
+      loop.axes[d].stride[i] = 4 * strides[i][d];
+    }
+  }
+  Plan plan;
+  make_plan(job, plan);
+  return plan;
+}
+
+TilePlan dense_plan(const Shape& shape, int misalignment = 0) {
+  const Shape dense = proof::row_major(shape);
+  return plan_of(shape, {dense, dense}, -1, misalignment).tiles;
+}
+
+// Of (grad, x, weight) -> (d_x, d_weight). A negative dim shares the weight.
+SumPlan sum_plan(const Shape& shape, int dim) {
+  const Shape dense = proof::row_major(shape);
+  Shape weight(shape.size());
+  if (dim >= 0) weight[dim] = 1;
+  return plan_of(shape, {dense, dense, weight, dense, weight}, 4).sums;
+}
+
+constexpr int64_t kTile = 2048;  // float32 elements, with one input.
+
+TEST(TilePlan, ADenseTensorIsOneRowOfFullTiles) {
+  const TilePlan plan = dense_plan({7, 3, kTile});
+  EXPECT_EQ(plan.tiles, 21U);
+  EXPECT_EQ(plan.column_bits, kBlockBits);
+  EXPECT_EQ(plan.grid_rank, 1);
+  EXPECT_EQ(plan.head, 0);
+}
+
+TEST(TilePlan, PacketsAreAlignedWithTheOutput) {
+  const TilePlan plan = dense_plan({kTile}, 12);
+  EXPECT_EQ(plan.head, 3);
+  EXPECT_EQ(plan.tiles, 2U);
+}
+
+TEST(TilePlan, ShortRowsShareATile) {
+  const TilePlan plan = plan_of({2560, 8}, {{9, 1}, {8, 1}}).tiles;
+  EXPECT_EQ(plan.column_bits, 0);
+  EXPECT_EQ(plan.tiles, 10U);
+}
+
+TEST(TilePlan, AWarpCoversWholeSectorsOfATransposedTensor) {
+  const TilePlan plan = plan_of({1024, 1024}, {{1, 1024}, {1024, 1}}).tiles;
+  EXPECT_GE(kPacketBytes << plan.column_bits, 32);
+  EXPECT_GE(4 * (32 >> plan.column_bits), 32);
+  EXPECT_EQ(plan.tiles, 1024 * 1024 / kTile);
+}
+
+TEST(TilePlan, AnEmptyTensorHasNoTile) { EXPECT_EQ(dense_plan({4, 0}).tiles, 0U); }
+
+TEST(TilePlan, CountsPastTwoToThe32FitUntilTheGridIsFull) {
+  EXPECT_EQ(dense_plan({kTile, INT32_MAX}).tiles, uint32_t{INT32_MAX});
+  EXPECT_THROW(dense_plan({kTile, int64_t{INT32_MAX} + 1}), Failure);
+}
+
+TEST(SumPlan, ASmallSumHasOnePartAndNoWorkspace) {
+  for (const int dim : {-1, 0, 1}) EXPECT_EQ(sum_plan({8, 64}, dim).workspace_size(), 0U);
+}
+
+TEST(SumPlan, ALargeSumFillsTheDeviceWithLittleWorkspace) {
+  const std::pair<Shape, int> cases[] = {{{int64_t{1} << 34}, -1},
+                                         {{256, 64, 56, 56}, 1},
+                                         {{256, 56, 56, 64}, 3},
+                                         {{65536, 4096}, 1},
+                                         {{3, 1 << 26}, 0}};
+  for (const auto& [shape, dim] : cases) {
+    const SumPlan sums = sum_plan(shape, dim);
+    SCOPED_TRACE(proof::to_string(shape));
+    EXPECT_EQ(sums.channels, dim < 0 ? 1 : shape[dim]);
+    EXPECT_GT(sums.parts.divisor, 1U);
+    EXPECT_GE(sums.groups * sums.parts.divisor, 1024U);
+    EXPECT_LE(sums.workspace_size(), size_t{4} << 20);
+  }
+}
+
+TEST(SumPlan, AnEmptySumStillHasItsChannels) {
+  const SumPlan sums = sum_plan({0, 7}, 1);
+  EXPECT_EQ(sums.channels, 7);
+  EXPECT_EQ(sums.workspace_size(), 0U);
+}
+
+}  // namespace
+}  // namespace nonlin::cuda
