@@ -53,6 +53,24 @@ need_python_packages() {
     python -m pip install --quiet --disable-pip-version-check --requirement /dev/stdin
 }
 
+# Where there is no nvcc, takes NVIDIA's wheels. They stay out of the virtual environment, in which
+# PyTorch pins its own release of the runtime.
+need_nvcc() {
+  command -v nvcc >/dev/null && return
+  local wheels="$PWD/build/cuda-wheels"
+  local toolkit="$wheels/nvidia/cu13"
+  if [[ ! -e $toolkit/lib64 ]]; then
+    need_python
+    say "Installing nvcc into $wheels"
+    python -m pip install --quiet --disable-pip-version-check --upgrade --target "$wheels" \
+      'cuda-toolkit[nvcc,crt,nvvm,cudart,cccl]==13.0.*' nvidia-cuda-cuobjdump
+    # The names under which nvcc and CMake look for the libraries.
+    ln -sf libcudart.so.13 "$toolkit/lib/libcudart.so"
+    ln -s lib "$toolkit/lib64"
+  fi
+  export PATH="$toolkit/bin:$PATH"
+}
+
 # build_preset NAME [cmake options]
 build_preset() {
   say "Building the $1 preset"

@@ -1,7 +1,8 @@
 """Runs clang-tidy once on each source file of a build: `python tools/tidy.py build/dev [FILE...]`.
 
 The build compiles generated units of ops for each instruction set. One stands for all: they
-differ only in the ops' headers, and the registry includes every such header.
+differ only in the ops' headers, and the registry includes every such header. The CUDA kernels are
+checked as the emulator compiles them, for the host.
 """
 
 import json
@@ -24,8 +25,10 @@ def _select(build: Path) -> dict[Path, dict[str, str]]:
     for entry in entries:
         path = Path(entry["directory"], entry["file"]).resolve()
         ours = path.is_relative_to(ROOT) and not {"_deps", "site-packages"} & set(path.parts)
-        if ours and path.suffix in (".c", ".cpp"):
-            groups.setdefault(build if path.is_relative_to(build) else path, (path, entry))
+        emulated = path.suffix == ".cu" and "nonlin_emulated" in entry["command"]
+        if ours and (emulated or path.suffix in (".c", ".cpp")):
+            group = build / path.suffix if path.is_relative_to(build) else path
+            groups.setdefault(group, (path, entry))
     return dict(groups.values())
 
 
