@@ -1,8 +1,15 @@
 import os
+import pkgutil
 
 from hypothesis import HealthCheck, settings
 
-os.environ.setdefault("JAX_PLATFORMS", "cpu")
+import nonlin
+
+# The first platform is JAX's default. It fails to start if one that is listed is missing.
+has_gpu = nonlin.info()["cuda"] not in ("not built", "no device")
+jax_has_gpu = has_gpu and any(name.startswith("jax_cuda") for _, name, _ in pkgutil.iter_modules())
+os.environ.setdefault("JAX_PLATFORMS", "cpu,cuda" if jax_has_gpu else "cpu")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 settings.register_profile(
     "seeded",

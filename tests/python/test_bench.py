@@ -1,6 +1,8 @@
 """The benchmark's logic, on tiny sizes. Nothing here asserts a speed."""
 
+import dataclasses
 import json
+import re
 
 import jax
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 import torch
 
 from nonlin.__main__ import main
-from nonlin.bench import baselines, case, measure, peers, report, timing
+from nonlin.bench import baselines, case, command, measure, peers, report, timing
 from nonlin.bench.case import Case
 from nonlin.bench.suites import SUITES, Row
 from nonlin.bench.work import Work
@@ -123,9 +125,51 @@ def test_weighing_sees_hidden_scratch(monkeypatch):
     assert measure.extra_memory(Case("elu", "all", "float32", SIZE, 1)) > 32
 
 
-def test_the_suite_names_real_rows():
-    for row in SUITES["engine"](1):
+@pytest.mark.parametrize("suite", SUITES)
+def test_the_suite_names_real_rows(suite):
+    rows = list(SUITES[suite](1))
+    assert len({row.case for row in rows}) == len(rows)
+    for row in rows:
         assert row.memory_limit or row.case.resolved() == row.case
+
+
+@pytest.mark.parametrize("layout", case.LAYOUTS)
+def test_a_device_has_the_layouts_and_traffic_of_the_cpu(layout):
+    on_cpu = Case("prelu", "backward", "bfloat16", SIZE, 1, layout)
+    on_device = dataclasses.replace(on_cpu, device=case.STAND_IN)
+    host, device = Work(on_cpu), Work(on_device)
+    for array, tensor in zip(host.inputs.values(), device.inputs.values(), strict=True):
+        assert array.strides == tuple(2 * stride for stride in tensor.stride())
+    (source,) = baselines.copy(device).call.args
+    assert 2 * source.nbytes == host.traffic == SIZE * (4 if layout == "broadcast" else 6)
+    result = measure.time_case(on_device, ["torch", "jax"], rounds=1)
+    assert set(result.best) == {"nonlin", "copy", "torch"}, result.notes
+
+
+def test_a_cuda_row_shows_bandwidth():
+    row = Row(Case("elu", "forward", "float32", SIZE, 1, device="cuda"), {"copy": 0.95})
+    record = report.timed(row, measure.Result({"nonlin": 0.004, "copy": 0.002}, {}, {}, 8))
+    assert re.search(r"2000 +4000 +0\.50x.*missed", report.table(report.environment([]), [record]))
+
+
+def test_a_rehearsal_gives_no_verdict(capsys):
+    options = "--suite=cuda --rehearse --ops=prelu --dtypes=float16 --rounds=1 --peers=none"
+    assert main(["bench", *options.split()]) == 0
+    output = capsys.readouterr().out
+    assert "3 rows rehearsed. No GPU ran" in output
+    assert "verdict" not in output
+
+
+def test_an_interrupted_run_prints_what_it_has(capsys, monkeypatch):
+    def first_row_only(rows, rounds):
+        yield report.timed(rows[0][0], measure.Result({"nonlin": 1.25, "copy": 1}))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(command, "_measure", first_row_only)
+    assert main(["bench", "--ops=elu", "--dtypes=float32", "--peers=none"]) == 1
+    output, errors = capsys.readouterr()
+    assert "1.250" in output
+    assert "after 1 of 2 rows" in errors
 
 
 def test_the_suite_weighs_an_op(capsys):
@@ -157,10 +201,12 @@ def test_the_command_prints_a_table_and_writes_json(capsys, tmp_path):
         ("--sizes 3Gb", "positive"),
         ("--ops gelu --passes backward_from_output", "no row"),
         ("--peers absent", "pip install no_such_package"),
+        ("--device cuda", "CUDA: no device"),
         ("--json no/such/place.json", "not a directory"),
     ],
 )
 def test_bad_options_are_explained(capsys, monkeypatch, options, message):
+    monkeypatch.setattr(command.nonlin, "info", lambda: {"cuda": "no device"})
     monkeypatch.setitem(peers.PEERS, "absent", peers.Peer("absent", ("no_such_package",)))
     with pytest.raises(SystemExit):
         main(["bench", *options.split()])

@@ -13,6 +13,7 @@ from support import assert_same_bits
 X = np.linspace(-3, 3, 12).reshape(3, 4)
 CUDA = 2
 VERSIONED_HEADER_BYTES = 32
+STRIDES_OFFSET = 32
 
 
 class Producer:
@@ -157,7 +158,21 @@ def test_mixed_devices_are_refused():
         nonlin.elu(X, out=OnCuda())
 
 
-def test_a_cupy_result_is_allocated_on_the_device_and_stream_of_the_call(monkeypatch):
+def test_a_negative_stride_that_was_divided_as_unsigned_is_understood():
+    class Flipped(OnCuda):
+        def __dlpack__(self, **options):
+            self.array = X[::-1]
+            capsule = super().__dlpack__(**options)
+            strides = contents(capsule) + VERSIONED_HEADER_BYTES + STRIDES_OFFSET
+            first = ctypes.POINTER(ctypes.c_uint64).from_address(strides)
+            first[0] = self.array.strides[0] % 2**64 // X.itemsize
+            return capsule
+
+    run_on_missing_device(Flipped(), OnCuda())
+
+
+@pytest.mark.parametrize("version", [13, 14])
+def test_a_cupy_result_is_allocated_on_the_device_and_stream_of_the_call(monkeypatch, version):
     entered, allocations = [], []
 
     class Scope:
@@ -177,9 +192,11 @@ def test_a_cupy_result_is_allocated_on_the_device_and_stream_of_the_call(monkeyp
             super().__init__()
             allocations.append((*layout, *entered))
 
-    cuda = SimpleNamespace(
-        alloc=int, ExternalStream=Scope, get_current_stream=lambda: SimpleNamespace(ptr=42)
-    )
+    cuda = SimpleNamespace(alloc=int, get_current_stream=lambda: SimpleNamespace(ptr=42))
+    if version < 14:
+        cuda.Stream, cuda.ExternalStream = object, Scope
+    else:
+        cuda.Stream = SimpleNamespace(from_external=lambda other: Scope(other.__cuda_stream__()[1]))
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array, cuda=cuda))
     monkeypatch.setitem(sys.modules, "nonlin._hosts.cupy_host", None)  # Removed again afterwards.
     del sys.modules["nonlin._hosts.cupy_host"]

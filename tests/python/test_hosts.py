@@ -5,25 +5,15 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
-import ml_dtypes
 import numpy as np
 import pytest
 import torch
 
 import nonlin
+from libraries import from_torch, to_torch
 from support import DTYPES, assert_all_same_bits, assert_same_bits, make_inputs, results_of
 
 X = np.linspace(-3, 3, 12, dtype=np.float32).reshape(3, 4)
-
-
-def to_torch(array):
-    return torch.from_numpy(array.astype(np.float64)).to(getattr(torch, array.dtype.name))
-
-
-def from_torch(tensor):
-    if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-    return tensor.numpy()
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

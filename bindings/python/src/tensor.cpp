@@ -43,6 +43,15 @@ void advise_huge_pages([[maybe_unused]] const Layout& fresh) {
 #endif
 }
 
+// CuPy up to 14.2 divides a negative stride by the item size as if it were unsigned.
+void restore_negative_strides(Layout& layout) {
+  const int64_t item_size = layout.item_size();
+  for (int d = 0; d < layout.tensor.ndim && item_size > 0; ++d) {
+    const int64_t bytes = Layout::wrapping_product(layout.strides[d], item_size);
+    if (bytes < 0) layout.strides[d] = bytes / item_size;
+  }
+}
+
 // Libraries report an export that they cannot make with any type of exception.
 [[noreturn]] void fail_export() {
   const nb::python_error error;
@@ -155,6 +164,7 @@ void Tensor::view_by_capsule(Stream& stream) {
   } else {
     fail(PyExc_TypeError, "its __dlpack__ gave %R, not an unused DLPack capsule", capsule_.ptr());
   }
+  if (layout_.on_cuda()) restore_negative_strides(layout_);
 }
 
 void Tensor::view_managed(const dlpack::Managed& managed) {

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager, nullcontext
+from types import SimpleNamespace
 from typing import Any
 
 import cupy
@@ -10,7 +11,14 @@ from nonlin._hosts.base import Host
 
 
 def _on_stream(stream: int | None) -> AbstractContextManager[object]:
-    return nullcontext() if stream is None else cupy.cuda.ExternalStream(stream)
+    if stream is None:
+        return nullcontext()
+    scope: AbstractContextManager[object]
+    if hasattr(cupy.cuda.Stream, "from_external"):  # CuPy 14, where ExternalStream warns.
+        scope = cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
+    else:
+        scope = cupy.cuda.ExternalStream(stream)
+    return scope
 
 
 class CuPy(Host):

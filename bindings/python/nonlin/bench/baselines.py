@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from nonlin.bench.memory import Array
 from nonlin.bench.timing import Runner
-from nonlin.bench.work import Array, Work
+from nonlin.bench.work import Work
 
 # Below this, handing a share to a Python thread costs more than copying it.
 _THREADED_BYTES = 4 << 20
@@ -41,8 +42,18 @@ def _run(steps: list[Callable[[], Any]]) -> None:
         step()
 
 
+def _device_copy(work: Work) -> Runner:
+    """One copy of half the traffic, as it reads and writes each byte. On CUDA it is a memcpy."""
+    count = work.traffic // work.writes[0].itemsize // 2
+    source, target = work.memory.allocate(count), work.memory.allocate(count)
+    work.memory.fill_normal(source, 1)
+    return Runner(functools.partial(target.copy_, source))
+
+
 def copy(work: Work) -> Runner:
-    """Moves as many bytes in and out as the pass must, through the same memory."""
+    """Moves as many bytes in and out as the pass must; on the CPU, through the same memory."""
+    if work.case.device != "cpu":
+        return _device_copy(work)
     length = min(memory.size for memory in work.reads + work.writes)
     threads = work.case.threads if work.writes[0].nbytes >= _THREADED_BYTES else 1
 

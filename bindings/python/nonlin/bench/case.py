@@ -13,6 +13,9 @@ MI = 1 << 20
 PASSES = PASS_NAMES
 DTYPES = ("float64", "float32", "float16", "bfloat16")
 LAYOUTS = ("contiguous", "stride2", "transposed", "broadcast", "channels_last")
+DEVICES = ("cpu", "cuda")
+# PyTorch's CPU tensors, which take the benchmark's CUDA path with no GPU.
+STAND_IN = "stand-in"
 
 _REQUIRED_VALUE = 1.0  # For each parameter that has no default.
 
@@ -47,6 +50,7 @@ class Case:
     threads: int
     layout: str = "contiguous"
     sigma: float = 1.0
+    device: str = "cpu"
 
     @property
     def op(self) -> nonlin.Op:

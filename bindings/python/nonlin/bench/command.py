@@ -1,11 +1,13 @@
 """Time nonlin beside a plain copy and the installed peers."""
 
 import argparse
+import dataclasses
 import importlib.util
 import itertools
 import json
 import math
 import multiprocessing
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -18,6 +20,8 @@ from nonlin.bench import case, measure, peers, report
 from nonlin.bench.suites import SUITES, Row
 
 _HAS_BFLOAT16 = importlib.util.find_spec("ml_dtypes") is not None
+_CUDA_SIZES = (256 * case.MI,)
+_REHEARSAL_SIZE = 4 * case.KI
 
 # For each field of a case, in order: its option, and its values where that is not given.
 _DEFAULTS: dict[str, Sequence[Any]] = {
@@ -28,6 +32,7 @@ _DEFAULTS: dict[str, Sequence[Any]] = {
     "threads": (1,),
     "layouts": ("contiguous",),
     "sigmas": (1.0,),
+    "device": ("cpu",),
 }
 
 
@@ -71,16 +76,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("passes", case.PASSES),
         ("dtypes", case.DTYPES),
         ("layouts", case.LAYOUTS),
+        ("device", case.DEVICES),
     ):
         default = ",".join(_DEFAULTS[option])
         add(f"--{option}", type=_names(known), help=f"{', '.join(known)} (default: {default})")
-    add("--sizes", type=_numbers(case.parse_size), help="such as 64,32Mi (default: 128Ki)")
+    add(
+        "--sizes",
+        type=_numbers(case.parse_size),
+        help="such as 64,32Mi (default: 128Ki; 256Mi on CUDA)",
+    )
     add("--threads", type=_numbers(_thread_count), help="such as 1,all (default: 1)")
     add("--sigmas", type=_numbers(float), help="the inputs' standard deviations (default: 1)")
     add(
         "--peers",
         type=_names(list(peers.PEERS)),
         help=f"{', '.join(peers.PEERS)} or none (default: those installed, but torch.compile)",
+    )
+    add(
+        "--rehearse", action="store_true", help="run CUDA's rows small, on the CPU, with no verdict"
     )
     add("--rounds", type=_positive(int), default=9, help="turns per runner (default: 9)")
     add("--json", metavar="FILE", help="also write the results as JSON; - prints only that")
@@ -98,15 +111,32 @@ def _rows(args: argparse.Namespace) -> list[Row]:
                 for value, values in zip(vars(row.case).values(), given.values(), strict=True)
             )
         ]
-    axes = [_DEFAULTS[option] if values is None else values for option, values in given.items()]
+    defaults = _DEFAULTS | ({"sizes": _CUDA_SIZES} if args.device == ["cuda"] else {})
+    axes = [defaults[option] if values is None else values for option, values in given.items()]
     cases = (case.Case(*fields).resolved() for fields in itertools.product(*axes))
     return [Row(each) for each in dict.fromkeys(cases) if each]
 
 
-def _peers(args: argparse.Namespace, rows: list[Row]) -> list[str]:
+def _rehearsed(row: Row) -> Row:
+    if row.case.device != "cuda":
+        return row
+    small = dataclasses.replace(row.case, size=_REHEARSAL_SIZE, device=case.STAND_IN)
+    return dataclasses.replace(row, case=small)
+
+
+def _check_devices(rows: list[Row]) -> None:
+    devices = {row.case.device for row in rows}
+    if "cuda" in devices and (state := nonlin.info()["cuda"]) in ("not built", "no device"):
+        raise argparse.ArgumentError(None, f"CUDA: {state}; --rehearse runs these rows without it")
+    if devices != {"cpu"} and peers.missing("torch"):
+        raise argparse.ArgumentError(None, "CUDA's rows need `pip install torch` for their tensors")
+
+
+def _peers(args: argparse.Namespace, row: Row) -> list[str]:
     if args.peers is None:
-        targeted = {name for row in rows for name in row.targets}
-        wanted = targeted if args.suite else {name for name, p in peers.PEERS.items() if p.quick}
+        on_cpu = row.case.device == "cpu"
+        usual = [name for name, p in peers.PEERS.items() if p.quick and (on_cpu or p.on_cuda)]
+        wanted = [*row.targets, *row.compared] if args.suite else usual
         return [name for name in peers.PEERS if name in wanted and not peers.missing(name)]
     for name in args.peers:
         if missing := peers.missing(name):
@@ -114,12 +144,12 @@ def _peers(args: argparse.Namespace, rows: list[Row]) -> list[str]:
     return list(args.peers)
 
 
-def _measure(rows: list[Row], peer_names: list[str], rounds: int) -> Iterator[report.Record]:
+def _measure(rows: list[tuple[Row, list[str]]], rounds: int) -> Iterator[report.Record]:
     # Some peers size their pools once per process, so each thread count gets a fresh one.
     spawn = multiprocessing.get_context("spawn")
-    for threads, group in itertools.groupby(rows, lambda row: row.case.threads):
+    for threads, group in itertools.groupby(rows, lambda pair: pair[0].case.threads):
         with ProcessPoolExecutor(1, spawn, measure.start_worker, (threads,)) as worker:
-            for row in group:
+            for row, peer_names in group:
                 if row.memory_limit is None:
                     result = worker.submit(measure.time_case, row.case, peer_names, rounds).result()
                     yield report.timed(row, result)
@@ -134,17 +164,31 @@ def run(args: argparse.Namespace) -> int:
     rows = sorted(_rows(args), key=lambda row: row.case.threads)
     if not rows:
         raise argparse.ArgumentError(None, "no row matches these options")
-    if not _HAS_BFLOAT16 and any(row.case.dtype == "bfloat16" for row in rows):
+    if args.rehearse:
+        rows = list(map(_rehearsed, rows))
+    _check_devices(rows)
+    in_numpy = [row.case.dtype for row in rows if row.case.device == "cpu"]
+    if not _HAS_BFLOAT16 and "bfloat16" in in_numpy:
         raise argparse.ArgumentError(None, "bfloat16 needs `pip install ml_dtypes`")
     if args.json not in (None, "-") and not Path(args.json).parent.is_dir():
         raise argparse.ArgumentError(None, f"--json: {Path(args.json).parent} is not a directory")
-    peer_names = _peers(args, rows)
-    measured = _measure(rows, peer_names, args.rounds)
-    records = list(tqdm(measured, total=len(rows), unit="row", leave=False, disable=None))
+    entered = [(row, _peers(args, row)) for row in rows]
+    measured = _measure(entered, args.rounds)
+    records: list[report.Record] = []
+    try:
+        records.extend(tqdm(measured, total=len(rows), unit="row", leave=False, disable=None))
+    except (KeyboardInterrupt, RuntimeError) as error:  # What was measured is still worth having.
+        stopped_at = rows[min(len(records), len(rows) - 1)].case
+        print(
+            f"Stopped after {len(records)} of {len(rows)} rows, at {stopped_at}: {error!r}",
+            file=sys.stderr,
+        )
 
-    setting = report.environment(peer_names)
+    used = {name for _, names in entered for name in names}
+    setting = report.environment([name for name in peers.PEERS if name in used])
     document = json.dumps(setting | {"rows": records}, indent=1)
     print(document if args.json == "-" else report.table(setting, records))
     if args.json not in (None, "-"):
         Path(args.json).write_text(document + "\n")
-    return int(any(record.get("verdict", "met") != "met" for record in records))
+    missed = any(record.get("verdict", "met") != "met" for record in records)
+    return int(missed or len(records) < len(rows))

@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -14,8 +15,9 @@ import numpy as np
 import nonlin
 from nonlin.bench import baselines, peers
 from nonlin.bench.case import Case
+from nonlin.bench.memory import Array
 from nonlin.bench.timing import Runner, interleave
-from nonlin.bench.work import Array, Work
+from nonlin.bench.work import Work
 
 # Loose enough for a peer's approximations, and in the wide types tight enough to tell GELU's two
 # forms apart.
@@ -32,20 +34,24 @@ class Result:
     best: dict[str, float] = field(default_factory=dict)
     median: dict[str, float] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
+    bytes_per_element: float = 0
 
 
 def start_worker(threads: int) -> None:
     # OpenMP and XLA size their pools once, from these.
     os.environ["OMP_NUM_THREADS"] = os.environ["PJRT_NPROC"] = str(threads)
     os.environ["JAX_PLATFORMS"] = "cpu"
+    # Inductor's pool of compilers takes longer to start than these graphs take to compile.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     nonlin.set_num_threads(threads)
 
 
 def _sample(result: Any) -> Array:
     if result is None:
         return np.zeros(1)
-    count = min(result.size, _SAMPLE)
-    return np.array(result.flat[np.linspace(0, result.size - 1, count, dtype=int)], np.float64)
+    size = math.prod(result.shape)
+    places = np.linspace(0, size - 1, min(size, _SAMPLE), dtype=int)
+    return np.array(result[np.unravel_index(places, result.shape)].tolist(), np.float64)
 
 
 def _agrees(runner: Runner, expected: list[Array], tolerance: float) -> bool:
@@ -63,7 +69,7 @@ def time_case(case: Case, peer_names: Sequence[str], rounds: int) -> Result:
     ours = baselines.ours(work)
     expected = [_sample(output) for output in ours.results()]
     entrants = [("nonlin", ours), ("copy", baselines.copy(work))]
-    result = Result()
+    result = Result(bytes_per_element=work.traffic / case.size)
     for name in peer_names:
         try:
             runners = peers.prepare(name, work)
@@ -76,7 +82,8 @@ def time_case(case: Case, peer_names: Sequence[str], rounds: int) -> Result:
         except Exception as error:  # One peer's failure must not cost the rest of a long run.
             result.notes[name] = f"failed: {type(error).__name__}: {error}".splitlines()[0]
 
-    timings = interleave([runner for _, runner in entrants], rounds, case.threads > 1)
+    runners = [runner for _, runner in entrants]
+    timings = interleave(runners, rounds, case.threads > 1, work.memory.stopwatch)
     # A peer with several runners is judged by its fastest.
     for (name, runner), timing in zip(entrants, timings, strict=True):
         best = timing.best * 1e9 / case.size

@@ -9,13 +9,13 @@ from typing import Any
 
 import nonlin
 from nonlin.bench import peers
-from nonlin.bench.case import format_size
+from nonlin.bench.case import STAND_IN, format_size
 from nonlin.bench.measure import Result
 from nonlin.bench.suites import Row
 
 Record = dict[str, Any]
 
-_KEYS = ("op", "pass", "dtype", "size", "threads", "layout", "sigma")
+_KEYS = ("op", "pass", "dtype", "size", "threads", "layout", "sigma", "device")
 
 
 def _describe(row: Row) -> Record:
@@ -28,10 +28,11 @@ def timed(row: Row, result: Result) -> Record:
     record = _describe(row) | {
         "ns_per_element": result.best,
         "median_ns_per_element": result.median,
+        "bytes_per_element": result.bytes_per_element,
         "ratios": ratios,
         "notes": result.notes,
     }
-    if row.targets:
+    if row.targets and row.case.device != STAND_IN:
         met = [ratios[name] >= least for name, least in row.targets.items() if name in ratios]
         verdict = "met" if len(met) == len(row.targets) else "unmeasured"
         record |= {"targets": dict(row.targets), "verdict": verdict if all(met) else "missed"}
@@ -65,16 +66,26 @@ def _columns(rows: list[dict[str, str]]) -> list[str]:
     ]
 
 
+def _section(record: Record) -> str:
+    if "limit" in record:
+        return "memory"
+    return "time" if record["device"] == "cpu" else "bandwidth"
+
+
 def _cells(record: Record, names: Sequence[str], notes: dict[str, int]) -> dict[str, str]:
     cells = {key: str(record[key]) for key in _KEYS} | {"size": format_size(record["size"])}
     if "limit" in record:
         cells["MiB per thread"] = f"{record['mib_per_thread']:.3f}"
         cells["target"] = f"under {record['limit']:g}"
     else:
-        times = record["ns_per_element"]
-        cells["nonlin"] = f"{times['nonlin']:.3f}"
+        times, traffic = record["ns_per_element"], record["bytes_per_element"]
+        figures = {
+            name: f"{ns:.3f}" if _section(record) == "time" else f"{traffic / ns:.0f}"
+            for name, ns in times.items()
+        }
+        cells["nonlin"] = figures["nonlin"]
         for name in ("copy", *names):
-            cell = f"{times[name]:.3f} {record['ratios'][name]:5.2f}x" if name in times else "-"
+            cell = f"{figures[name]} {record['ratios'][name]:5.2f}x" if name in times else "-"
             mark = ""
             if note := record["notes"].get(name):
                 mark = f"[{notes.setdefault(f'{name}: {note}', len(notes) + 1)}]"
@@ -90,14 +101,19 @@ def table(setting: Record, records: list[Record]) -> str:
     info = setting["nonlin"]
     versions = "".join(f", {name} {version}" for name, version in setting["peers"].items())
     lines = [f"{setting['cpu']}; nonlin {info['version']} ({info['isa']}){versions}"]
+    if any(record["device"] == "cuda" for record in records):
+        lines[0] = f"{info['cuda']}; {lines[0]}"
     notes: dict[str, int] = {}
     sections = {
-        "ratios": "ns per element, and its ratio to nonlin's: above 1x, nonlin is faster.",
-        "limit": "Peak memory beyond inputs and outputs.",
+        "time": "ns per element, and its ratio to nonlin's: above 1x, nonlin is faster.",
+        "bandwidth": "GB/s of the pass's least traffic, and nonlin's as a multiple of it.",
+        "memory": "Peak memory beyond inputs and outputs.",
     }
     for key, title in sections.items():
         rows = [
-            _cells(record, list(setting["peers"]), notes) for record in records if key in record
+            _cells(record, list(setting["peers"]), notes)
+            for record in records
+            if _section(record) == key
         ]
         if not rows:
             continue
@@ -107,6 +123,8 @@ def table(setting: Record, records: list[Record]) -> str:
         lines += _columns([{k: v for k, v in row.items() if k not in shared} for row in rows])
     if notes:
         lines += ["", *(f"[{number}] {note}" for note, number in notes.items())]
-    if verdicts := [record["verdict"] for record in records if "verdict" in record]:
+    if any(record["device"] == STAND_IN for record in records):
+        lines += ["", f"{len(records)} rows rehearsed. No GPU ran, and no target was judged."]
+    elif verdicts := [record["verdict"] for record in records if "verdict" in record]:
         lines += ["", f"{verdicts.count('met')} of {len(verdicts)} targets met."]
     return "\n".join(lines)

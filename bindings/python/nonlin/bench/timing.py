@@ -11,6 +11,9 @@ _BATCH_SECONDS = 2e-3
 _SETTLE_STEP_SECONDS = 5e-3
 _SETTLE_STEPS = 100
 
+# Makes a call so many times, and gives the seconds that they took.
+Stopwatch = Callable[[Callable[[], Any], int], float]
+
 
 @dataclass(frozen=True)
 class Runner:
@@ -41,29 +44,36 @@ def _settle() -> None:
             return
 
 
-def _batch(runner: Runner, calls: int) -> float:
-    runner.enter()
-    call = runner.call
-    call()  # Brings the data into the cache, and wakes the runner's pool.
+def wall_clock(call: Callable[[], Any], calls: int) -> float:
     start = time.perf_counter()
     for _ in range(calls):
         call()
-    return (time.perf_counter() - start) / calls
+    return time.perf_counter() - start
 
 
-def interleave(runners: Sequence[Runner], rounds: int, threaded: bool) -> list[Timing]:
+def _batch(runner: Runner, calls: int, stopwatch: Stopwatch) -> float:
+    runner.enter()
+    # Brings the data into the cache, and wakes the runner's pool. A GPU is still busy with it
+    # when the first timed call is queued.
+    runner.call()
+    return stopwatch(runner.call, calls) / calls
+
+
+def interleave(
+    runners: Sequence[Runner], rounds: int, threaded: bool, stopwatch: Stopwatch = wall_clock
+) -> list[Timing]:
     """Gives each runner a short turn per round, so that drift falls on all of them alike."""
     samples: list[list[float]] = [[] for _ in runners]
     gc.disable()
     try:
-        estimates = [_batch(runner, 1) for runner in runners]
+        estimates = [_batch(runner, 1, stopwatch) for runner in runners]
         for start in range(rounds):
             for turn in range(len(runners)):
                 i = (start + turn) % len(runners)
                 if threaded:
                     _settle()
                 calls = max(1, round(_BATCH_SECONDS / min([estimates[i], *samples[i]])))
-                samples[i].append(_batch(runners[i], calls))
+                samples[i].append(_batch(runners[i], calls, stopwatch))
     finally:
         gc.enable()
     return [Timing(min(seconds), statistics.median(seconds)) for seconds in samples]

@@ -1,23 +1,17 @@
 """The tensors of a case, made from the op's schema. Runners share them, and so share the cache."""
 
-import importlib
 import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 import nonlin
 from nonlin.bench.case import Case
+from nonlin.bench.memory import Array, memory_of
 
-Array = NDArray[Any]
 Shape = tuple[int, ...]
 
-_ALIGNMENT = 64
 _CHANNELS = 32
 _ROW_LENGTH = 4096
-_RANDOM_BLOCK = 1 << 20  # Larger tensors repeat it: no branch predictor remembers so much.
 
 
 def _shape(case: Case) -> Shape:
@@ -46,10 +40,7 @@ class Work:
         self.case = case
         self.name = case.op.name
         self.params = case.params
-        if case.dtype == "bfloat16":
-            importlib.import_module("ml_dtypes")  # Teaches NumPy the name.
-        self._dtype = np.dtype(case.dtype)
-        self._random = np.random.default_rng(0)
+        self.memory = memory_of(case)
 
         op, signature = case.op, case.op.passes[case.pass_name]
         backward = op.passes.get("backward") or op.passes["backward_from_output"]
@@ -69,30 +60,29 @@ class Work:
         self.outputs = [view for view, _ in results]
         self.writes = [flat for _, flat in results if flat is not None]
         for output in self.outputs:
-            output.fill(0)  # Page faults belong to no runner.
+            output[...] = 0  # Page faults belong to no runner.
+
+    @property
+    def traffic(self) -> int:
+        """The bytes that the pass must read and write."""
+        return sum(flat.nbytes for flat in self.reads + self.writes)
 
     def written_by(self, call: Callable[[], Any]) -> list[Array]:
         """The outputs after the call, with nothing left in them from an earlier runner."""
         for output in self.outputs:
-            output.fill(np.nan)
+            output[...] = math.nan
         call()
         return self.outputs
-
-    def _memory(self, count: int) -> Array:
-        size = count * self._dtype.itemsize
-        raw = np.empty(size + _ALIGNMENT, np.uint8)
-        start = -raw.ctypes.data % _ALIGNMENT
-        return raw[start : start + size].view(self._dtype)
 
     def _allocate(self, role: str, layout: str) -> tuple[Array, Array | None]:
         """A tensor, and as many dense elements of its memory; None if it makes no traffic."""
         shape = list(_shape(self.case))
         if role == "weight":
-            return self._memory(shape[self.params["dim"]]), None
+            return self.memory.allocate(shape[self.params["dim"]]), None
         if role == "half":
             shape[self.params["dim"]] //= 2
         count = math.prod(shape)
-        flat = self._memory(2 * count if layout == "stride2" else count)
+        flat = self.memory.allocate(2 * count if layout == "stride2" else count)
         if layout == "stride2":
             return flat[::2].reshape(shape), flat[:count]
         if layout in ("contiguous", "broadcast"):
@@ -101,13 +91,10 @@ class Work:
 
     def _input(self, argument: nonlin.Argument, sigma: float) -> tuple[Array, Array | None]:
         view, flat = self._allocate(argument.role, self.case.layout)
-        count = min(view.size, _RANDOM_BLOCK)
         if argument.role in ("weight", "element_weight"):
-            block = self._random.uniform(0.1, 0.4, count).astype(self._dtype)
+            self.memory.fill_uniform(view, 0.1, 0.4)
         else:
-            block = self._random.normal(0, sigma, count).astype(self._dtype)
+            self.memory.fill_normal(view, sigma)
         if self.case.layout == "broadcast" and argument.name == "grad":
-            # What the gradient of a sum is. Not np.broadcast_to: PyTorch wants it writable.
-            return np.lib.stride_tricks.as_strided(block, view.shape, [0] * view.ndim), None
-        view[...] = np.resize(block, view.shape)
+            return self.memory.broadcast_first(view), None  # What the gradient of a sum is.
         return view, flat

@@ -16,11 +16,12 @@ class Peer(NamedTuple):
     module: str
     packages: tuple[str, ...]
     quick: bool = True  # Whether it starts fast enough for the default run.
+    on_cuda: bool = False
 
 
 PEERS = {
-    "torch": Peer("torch_eager", ("torch",)),
-    "torch.compile": Peer("torch_compile", ("torch",), quick=False),
+    "torch": Peer("torch_eager", ("torch",), on_cuda=True),
+    "torch.compile": Peer("torch_compile", ("torch",), quick=False, on_cuda=True),
     "onnxruntime": Peer("onnx_runtime", ("onnxruntime", "onnx")),
     "jax": Peer("jax_jit", ("jax",)),
 }
@@ -42,6 +43,8 @@ def version(name: str) -> str:
 
 
 def prepare(name: str, work: Work) -> list[Runner]:
+    if work.case.device != "cpu" and not PEERS[name].on_cuda:
+        raise UnsupportedError("it is set up for the CPU alone")
     return list(importlib.import_module(f"{__name__}.{PEERS[name].module}").prepare(work))
 
 

@@ -29,5 +29,6 @@ def prepare(work: Work) -> list[Runner]:
     )
     # Where its probe for SIMD fails, Inductor emits scalar loops and says nothing.
     _, sources = run_and_get_code(call)
-    note = "" if any("at::vec::" in source for source in sources) else "emitted no vector code"
+    is_vector = work.case.device == "cuda" or any("at::vec::" in source for source in sources)
+    note = "" if is_vector else "emitted no vector code"
     return [Runner(call, functools.partial(work.written_by, call), note=note)]

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from nonlin.bench.memory import Array
 from nonlin.bench.peers import UnsupportedError, look_up
 from nonlin.bench.timing import Runner
-from nonlin.bench.work import Array, Work
+from nonlin.bench.work import Work
 
 aten = torch.ops.aten
 
@@ -175,6 +176,8 @@ TABLE = {
 
 def to_tensor(array: Array) -> torch.Tensor:
     """Over the same memory."""
+    if isinstance(array, torch.Tensor):
+        return array.detach()
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
@@ -221,10 +224,11 @@ def prepare(work: Work) -> list[Runner]:
     def results() -> list[Any]:
         if kernel:
             return work.written_by(call)
-        return [None if tensor is None else tensor.double().numpy() for tensor in call()]
+        return [None if tensor is None else tensor.detach() for tensor in call()]
 
     # GELU goes through oneDNN by default, which wins on long calls and loses on short ones.
+    has_onednn = work.name in ("gelu", "geglu") and work.case.device == "cpu"
     return [
         Runner(call, results, functools.partial(torch.backends.mkldnn.set_flags, enabled), note)
-        for enabled in ((True, False) if work.name in ("gelu", "geglu") else (True,))
+        for enabled in ((True, False) if has_onednn else (True,))
     ]

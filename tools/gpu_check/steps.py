@@ -1,0 +1,155 @@
+"""What the check runs, and how each step's output is judged."""
+
+import functools
+import importlib.util
+import platform
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpu_check import pack
+from gpu_check.process import Command, Step
+
+# NONLIN_TEST_THINNING, by step.
+_THINNING = {"suite": 1, "memcheck": 16, "racecheck": 64}
+_REHEARSAL_THINNING = 64
+
+
+def _total(pattern: str, output: str) -> int:
+    return sum(map(int, re.findall(pattern, output, re.MULTILINE)))
+
+
+def judge_gtest(output: str) -> tuple[bool, str]:
+    """A program that skips everything exits with 0, and has shown nothing."""
+    passed, failed, skipped = (
+        _total(rf"^\[ +{word} +\] (\d+) test", output) for word in ("PASSED", "FAILED", "SKIPPED")
+    )
+    return passed > 0 and not failed, f"{passed} passed, {failed} failed, {skipped} skipped"
+
+
+def judge_sanitizer(processes: int, output: str) -> tuple[bool, str]:
+    tests_passed, tests = judge_gtest(output)
+    counts = re.findall(r"^=+ (?:ERROR|RACECHECK) SUMMARY: (\d+) ", output, re.MULTILINE)
+    findings = sum(map(int, counts))
+    summary = f"{findings} findings from {len(counts)} of {processes} processes; {tests}"
+    return tests_passed and not findings and len(counts) >= processes, summary
+
+
+def judge_pytest(output: str) -> tuple[bool, str]:
+    totals = re.findall(r"^(\d+ \w+.*) in [\d.]+s", output, re.MULTILINE)
+    summary = totals[-1] if totals else ""
+    return "passed" in summary, summary
+
+
+def judge_benchmark(output: str) -> tuple[bool, str]:
+    line = re.search(r"^(\d+ of \d+ targets met|\d+ rows rehearsed)\.", output, re.MULTILINE)
+    return line is not None, line[1] if line else ""
+
+
+def cuda_tool(name: str) -> str | None:
+    return shutil.which(name) or shutil.which(name, path="/usr/local/cuda/bin")
+
+
+@dataclass(frozen=True)
+class Check:
+    root: Path
+    build_dir: Path
+    pack_dir: Path
+    architecture: str
+    ops: list[str]
+    cores: int
+    rehearsal: bool
+
+    def configure(self) -> Step:
+        nvcc = cuda_tool("nvcc")
+        settings: dict[str, object] = {
+            "CMAKE_BUILD_TYPE": "Release",
+            "CMAKE_CUDA_ARCHITECTURES": f"{self.architecture}-real",
+            "NONLIN_CUDA": "ON" if nvcc or not self.rehearsal else "OFF",
+            "NONLIN_BUILD_TESTS": "ON",
+            "NONLIN_BUILD_EXAMPLES": "OFF",
+            "NONLIN_BUILD_PYTHON": "ON",
+            "NONLIN_OPS": ";".join(self.ops),
+            # The CPU only supplies the expected bits, which are the same on every instruction set.
+            "NONLIN_ISAS": "avx2" if platform.machine() == "x86_64" else "",
+            "Python_EXECUTABLE": sys.executable,
+            **({"CMAKE_CUDA_COMPILER": nvcc} if nvcc else {}),
+            **pack.cmake_settings(self.pack_dir),
+        }
+        options = [f"-D{name}={value}" for name, value in settings.items()]
+        command = ["cmake", "--fresh", "-GNinja", "-S", self.root, "-B", self.build_dir, *options]
+        source = "the pack" if self.pack_dir.is_dir() else "the system"
+        summary = f"sm_{self.architecture}" if nvcc else "no nvcc"
+        return Step(
+            "configure", [Command(command)], lambda _: (True, f"{summary}; libraries from {source}")
+        )
+
+    def _programs(self) -> list[str]:
+        # The GPU's program skips where there is none, and the engine's holds the same suite.
+        return ["nonlin_gpu_test", *["nonlin_engine_test"] * self.rehearsal]
+
+    def build(self) -> Step:
+        # With -k0, a test that does not compile costs only the steps that need it.
+        options = ["-C", self.build_dir, "-k0", f"-j{self.cores}"]
+        return Step("build", [Command(["ninja", *options, "nonlin_python", *self._programs()])])
+
+    def _gtest(self, name: str, wrapper: list[object], shards: int) -> Step:
+        commands = []
+        for program in self._programs():
+            path = next(self.build_dir.glob(f"tests/*/{program}"), None)
+            if path is None:
+                return Step(name, obstacle=f"{program} was not built")
+            for shard in range(shards):
+                environment = {
+                    "GTEST_TOTAL_SHARDS": shards,
+                    "GTEST_SHARD_INDEX": shard,
+                    "NONLIN_TEST_THINNING": (
+                        _REHEARSAL_THINNING if self.rehearsal else _THINNING[name]
+                    ),
+                }
+                commands.append(Command([*wrapper, path, "--gtest_brief=1"], environment))
+        judge = functools.partial(judge_sanitizer, len(commands)) if wrapper else judge_gtest
+        return Step(name, commands, judge)
+
+    def suite(self) -> Step:
+        return self._gtest("suite", [], max(2, self.cores * 3 // 8))
+
+    def _sanitized(self, tool: str) -> Step:
+        sanitizer = cuda_tool("compute-sanitizer")
+        if self.rehearsal or not sanitizer:
+            cause = "it needs a GPU" if self.rehearsal else "compute-sanitizer was not found"
+            return Step(tool, obstacle=cause)
+        # Some tests provoke CUDA errors on purpose.
+        options = ["--error-exitcode", 1, "--report-api-errors", "no", "--print-limit", 10]
+        return self._gtest(tool, [sanitizer, "--tool", tool, *options], max(1, self.cores // 5))
+
+    def memcheck(self) -> Step:
+        return self._sanitized("memcheck")
+
+    def racecheck(self) -> Step:
+        return self._sanitized("racecheck")
+
+    def _python(self, *arguments: object) -> list[Command]:
+        environment = {
+            "PYTHONPATH": self.build_dir / "python",
+            "PYTHONUNBUFFERED": 1,
+            "NONLIN_TEST_DEVICE": "cpu" if self.rehearsal else "cuda",
+        }
+        return [Command([sys.executable, "-m", *arguments], environment)]
+
+    def _unbuilt(self) -> str:
+        built = any(self.build_dir.glob("python/nonlin/_core.*so"))
+        return "" if built else "the Python package was not built"
+
+    def python(self) -> Step:
+        workers = self.cores // 4 if importlib.util.find_spec("xdist") else 0
+        options = ["-q", "--tb=short", "--maxfail=20", *[f"-n{workers}"] * (workers > 1)]
+        commands = self._python("pytest", self.root / "tests/python/test_cuda.py", *options)
+        return Step("python", commands, judge_pytest, self._unbuilt())
+
+    def benchmark(self) -> Step:
+        options = ["--rehearse", "--rounds=1"] if self.rehearsal else []
+        commands = self._python("nonlin", "bench", "--suite=cuda", *options)
+        return Step("benchmark", commands, judge_benchmark, self._unbuilt())
