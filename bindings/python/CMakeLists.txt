@@ -12,6 +12,7 @@ nanobind_add_module(nonlin_python NOMINSIZE NB_SUPPRESS_WARNINGS
   src/module.cpp
   src/numpy_arrays.cpp
   src/producer.cpp
+  src/stream_copy.cpp
   src/tensor.cpp
   src/torch_shim.cpp)
 target_compile_features(nonlin_python PRIVATE cxx_std_20)
@@ -39,4 +40,10 @@ if(NONLIN_BUILD_TESTS)
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+  # The CUDA tests with the CPU standing in, so that they still work when they meet a GPU.
+  add_test(NAME python_cuda_rehearsal
+           COMMAND ${Python_EXECUTABLE} -m pytest -q tests/python/test_cuda.py -k "not CuPy"
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python_cuda_rehearsal PROPERTIES
+    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;NONLIN_TEST_DEVICE=cpu")
 endif()

@@ -75,12 +75,12 @@ def test_layouts_have_their_strides():
 @pytest.mark.parametrize(("size", "threads"), [(SIZE, 1), (case.MI, 3)])
 def test_the_copy_reads_every_input_and_writes_every_output(size, threads):
     work = Work(Case("elu", "double_backward", "float32", size, threads))
-    written = work.written_by(baselines.copy(work).call)
-    read, wrote = (
-        np.bitwise_or.reduce([array.view(np.uint32) for array in arrays])
-        for arrays in (work.inputs.values(), written)
-    )
-    np.testing.assert_array_equal(wrote, read)
+    for runner in baselines.copies(work):
+        read, wrote = (
+            np.bitwise_or.reduce([array.view(np.uint32) for array in arrays])
+            for arrays in (work.inputs.values(), work.written_by(runner.call))
+        )
+        np.testing.assert_array_equal(wrote, read)
 
 
 @pytest.mark.parametrize("wrong", ["the other form", "nothing written"])
@@ -140,7 +140,7 @@ def test_a_device_has_the_layouts_and_traffic_of_the_cpu(layout):
     host, device = Work(on_cpu), Work(on_device)
     for array, tensor in zip(host.inputs.values(), device.inputs.values(), strict=True):
         assert array.strides == tuple(2 * stride for stride in tensor.stride())
-    (source,) = baselines.copy(device).call.args
+    (source,) = baselines.copies(device)[0].call.args
     assert 2 * source.nbytes == host.traffic == SIZE * (4 if layout == "broadcast" else 6)
     result = measure.time_case(on_device, ["torch", "jax"], rounds=1)
     assert set(result.best) == {"nonlin", "copy", "torch"}, result.notes

@@ -22,6 +22,9 @@ from support import (
     results_of,
 )
 
+# CuPy 14 may call its own deprecated class while it exports for another stream.
+pytestmark = pytest.mark.filterwarnings("default:ExternalStream is deprecated")
+
 SHAPE = (3, 6, 1030)  # Several blocks, and a tail.
 X = np.linspace(-3, 3, 24 * 35, dtype=np.float32).reshape(24, 35)
 # Enough for a weight's gradient to need workspace. Sums of these are exact in any order.
@@ -51,9 +54,7 @@ def held_up(stream):
     """Keeps the stream's later work from starting until the block ends."""
     release, timed_out = threading.Event(), []
     wait = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: timed_out.append(not release.wait(20)))
-    handle = ctypes.c_void_p(
-        stream.__cuda_stream__()[1] if hasattr(stream, "__cuda_stream__") else stream.ptr
-    )
+    handle = ctypes.c_void_p(getattr(stream, "cuda_stream", None) or stream.ptr)
     assert ctypes.CDLL("libcuda.so.1").cuLaunchHostFunc(handle, wait, None) == 0
     try:
         yield
@@ -85,7 +86,10 @@ def test_every_pass_gives_the_results_of_the_cpu(run, dtype, library):
             ml_dtypes.finfo(dtype),
         )
         step = float(info.eps) * (64 if is_sum and info.bits >= 32 else 2)
-        floor = step * np.abs(expected).max() if is_sum else float(info.smallest_normal)
+        # 16-bit results are computed in float32, whose errors show where terms cancel.
+        floor = (step if is_sum else 2**-21) * np.abs(expected).max() + float(
+            info.smallest_subnormal
+        )
         np.testing.assert_allclose(actual, expected, rtol=step, atol=floor)
 
 

@@ -56,6 +56,12 @@ def test_pytest_must_pass_something():
     assert not steps.judge_pytest("s\n1 skipped in 61.0s (0:01:01)\n")[0]
 
 
+def test_a_benchmark_whose_peer_broke_has_failed():
+    end = "\n3 of 3 targets met.\n"
+    assert steps.judge_benchmark("[1] torch: not timed" + end) == (True, "3 of 3 targets met")
+    assert not steps.judge_benchmark("[1] torch.compile: failed: OSError" + end)[0]
+
+
 @pytest.fixture
 def fake_steps(monkeypatch):
     for name in ("configure", "build", "suite", "python", "benchmark"):

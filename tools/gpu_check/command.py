@@ -63,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     architecture = card.capability.replace(".", "") if card else "90"
     ops = [name for name in args.ops.split(",") if name]
-    check = Check(_ROOT, _BUILD, _PACK, architecture, ops, args.jobs, args.rehearse)
+    check = Check(_ROOT, _BUILD, _PACK, architecture, ops, args.jobs, args.rehearse, chosen)
     facts = report.describe(card, str(_ROOT)) | {"Ops": ", ".join(ops) or "all"}
     pending = ["configure", "build", *(name for name in _OPTIONAL if name in chosen)]
     outcomes: list[Outcome] = []

@@ -18,6 +18,7 @@ GRACE_SECONDS = 5
 class Command:
     arguments: Sequence[object]
     environment: Mapping[str, object] = field(default_factory=dict)
+    harmless_status: int = 0  # An exit status that counts as 0.
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Runner:
             except subprocess.TimeoutExpired:
                 status = None
                 _stop(process)
+            status = 0 if status == command.harmless_status else status
             log.seek(0)
             return status, log.read() + (f"[exit status {status}]\n" if status else "")
 

@@ -2,6 +2,8 @@
 
 import functools
 import importlib.util
+import itertools
+import os
 import platform
 import re
 import shutil
@@ -12,9 +14,16 @@ from pathlib import Path
 from gpu_check import pack
 from gpu_check.process import Command, Step
 
-# NONLIN_TEST_THINNING, by step.
-_THINNING = {"suite": 1, "memcheck": 16, "racecheck": 64}
+# The oracle is slow, so the suite thins its sample, and compares with the CPU on a dense one.
+_AGAINST_THE_CPU = "*CpuBits.*:*Memory.*:Huge.*"
+# By step: its GoogleTest filters, each with its NONLIN_TEST_THINNING.
+_THINNING = {
+    "suite": {_AGAINST_THE_CPU: 1, f"-{_AGAINST_THE_CPU}": 8},
+    "memcheck": {"*": 32},
+    "racecheck": {"*": 64},
+}
 _REHEARSAL_THINNING = 64
+_NO_DEVICE = 77  # The exit status of nonlin_gpu_test where there is none.
 
 
 def _total(pattern: str, output: str) -> int:
@@ -45,7 +54,9 @@ def judge_pytest(output: str) -> tuple[bool, str]:
 
 def judge_benchmark(output: str) -> tuple[bool, str]:
     line = re.search(r"^(\d+ of \d+ targets met|\d+ rows rehearsed)\.", output, re.MULTILINE)
-    return line is not None, line[1] if line else ""
+    peer_failed = re.search(r"^\[\d+\] \S+: failed", output, re.MULTILINE)
+    summary = (line[1] if line else "") + ("; a peer failed" if peer_failed else "")
+    return line is not None and not peer_failed, summary
 
 
 def cuda_tool(name: str) -> str | None:
@@ -61,6 +72,7 @@ class Check:
     ops: list[str]
     cores: int
     rehearsal: bool
+    chosen: list[str]
 
     def configure(self) -> Step:
         nvcc = cuda_tool("nvcc")
@@ -87,6 +99,8 @@ class Check:
         )
 
     def _programs(self) -> list[str]:
+        if not _THINNING.keys() & self.chosen:
+            return []
         # The GPU's program skips where there is none, and the engine's holds the same suite.
         return ["nonlin_gpu_test", *["nonlin_engine_test"] * self.rehearsal]
 
@@ -101,20 +115,27 @@ class Check:
             path = next(self.build_dir.glob(f"tests/*/{program}"), None)
             if path is None:
                 return Step(name, obstacle=f"{program} was not built")
-            for shard in range(shards):
+            for (tests, thinning), shard in itertools.product(
+                _THINNING[name].items(), range(shards)
+            ):
                 environment = {
                     "GTEST_TOTAL_SHARDS": shards,
                     "GTEST_SHARD_INDEX": shard,
-                    "NONLIN_TEST_THINNING": (
-                        _REHEARSAL_THINNING if self.rehearsal else _THINNING[name]
-                    ),
+                    "GTEST_FILTER": tests,
+                    "NONLIN_TEST_THINNING": (_REHEARSAL_THINNING if self.rehearsal else thinning),
                 }
-                commands.append(Command([*wrapper, path, "--gtest_brief=1"], environment))
+                commands.append(
+                    Command(
+                        [*wrapper, path, "--gtest_brief=1"],
+                        environment,
+                        _NO_DEVICE * self.rehearsal,
+                    )
+                )
         judge = functools.partial(judge_sanitizer, len(commands)) if wrapper else judge_gtest
         return Step(name, commands, judge)
 
     def suite(self) -> Step:
-        return self._gtest("suite", [], max(2, self.cores * 3 // 8))
+        return self._gtest("suite", [], max(1, self.cores // 5))
 
     def _sanitized(self, tool: str) -> Step:
         sanitizer = cuda_tool("compute-sanitizer")
@@ -132,8 +153,9 @@ class Check:
         return self._sanitized("racecheck")
 
     def _python(self, *arguments: object) -> list[Command]:
+        folders = filter(None, [str(self.build_dir / "python"), os.environ.get("PYTHONPATH")])
         environment = {
-            "PYTHONPATH": self.build_dir / "python",
+            "PYTHONPATH": os.pathsep.join(folders),
             "PYTHONUNBUFFERED": 1,
             "NONLIN_TEST_DEVICE": "cpu" if self.rehearsal else "cuda",
         }

@@ -6,6 +6,7 @@
 #include "arguments.h"
 #include "kernel_type.h"
 #include "numpy_arrays.h"
+#include "stream_copy.h"
 
 namespace nonlin::python {
 namespace {
@@ -62,6 +63,7 @@ void define(nb::module_& module) {
   module.def("set_num_threads", [](int32_t count) { check(nonlin_set_num_threads(count)); });
   module.def("set_isa", [](const char* cap) { check(nonlin_set_isa(cap)); });
   module.def("lift_isa_cap", [] { check(nonlin_set_isa(nullptr)); });
+  define_stream_copy(module);
 }
 
 }  // namespace

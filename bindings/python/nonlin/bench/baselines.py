@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from nonlin import _core
 from nonlin.bench.memory import Array
 from nonlin.bench.timing import Runner
 from nonlin.bench.work import Work
 
-# Below this, handing a share to a Python thread costs more than copying it.
-_THREADED_BYTES = 4 << 20
+# Below this, handing a share to a Python thread costs more than copying it, and the cache
+# is faster than streaming stores.
+_LARGE_BYTES = 4 << 20
 
 _pool = functools.cache(ThreadPoolExecutor)
 
@@ -24,11 +26,14 @@ def ours(work: Work) -> Runner:
     return Runner(call, functools.partial(work.written_by, call))
 
 
-def _steps(reads: list[Array], writes: list[Array]) -> list[Callable[[], Any]]:
+def _steps(reads: list[Array], writes: list[Array], streaming: bool) -> list[Callable[[], Any]]:
     """Reads each stream once and writes each once, with no work but an OR to join two."""
     steps: list[Callable[[], Any]] = []
     for left, target in zip(range(len(writes), 0, -1), writes, strict=True):
-        if len(reads) > left:
+        if streaming and reads:
+            arrays = [target, reads.pop(), *([reads.pop()] if len(reads) >= left else [])]
+            steps.append(functools.partial(_core.stream_copy, *(a.view("u1") for a in arrays)))
+        elif len(reads) > left:
             steps.append(functools.partial(np.bitwise_or, reads.pop(), reads.pop(), out=target))
         elif reads:
             steps.append(functools.partial(np.copyto, target, reads.pop()))
@@ -50,18 +55,18 @@ def _device_copy(work: Work) -> Runner:
     return Runner(functools.partial(target.copy_, source))
 
 
-def copy(work: Work) -> Runner:
-    """Moves as many bytes in and out as the pass must; on the CPU, through the same memory."""
-    if work.case.device != "cpu":
-        return _device_copy(work)
+def _host_copy(work: Work, streaming: bool) -> Runner:
+    """Through the pass's own memory."""
     length = min(memory.size for memory in work.reads + work.writes)
-    threads = work.case.threads if work.writes[0].nbytes >= _THREADED_BYTES else 1
+    threads = work.case.threads if work.writes[0].nbytes >= _LARGE_BYTES else 1
 
     def streams(memories: list[Array], share: int) -> list[Array]:
         rows = [row for memory in memories for row in memory.reshape(-1, length)]
         return [np.array_split(row, threads)[share].view(f"u{row.itemsize}") for row in rows]
 
-    first, *rest = (_steps(streams(work.reads, i), streams(work.writes, i)) for i in range(threads))
+    first, *rest = (
+        _steps(streams(work.reads, i), streams(work.writes, i), streaming) for i in range(threads)
+    )
     if not rest:
         return Runner(first[0] if len(first) == 1 else functools.partial(_run, first))
 
@@ -72,3 +77,11 @@ def copy(work: Work) -> Runner:
             future.result()
 
     return Runner(call)
+
+
+def copies(work: Work) -> list[Runner]:
+    """Ways to move as many bytes in and out as the pass must."""
+    if work.case.device != "cpu":
+        return [_device_copy(work)]
+    may_stream = hasattr(_core, "stream_copy") and work.writes[0].nbytes >= _LARGE_BYTES
+    return [_host_copy(work, False), *([_host_copy(work, True)] if may_stream else [])]

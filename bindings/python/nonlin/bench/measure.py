@@ -68,7 +68,7 @@ def time_case(case: Case, peer_names: Sequence[str], rounds: int) -> Result:
     work = Work(case)
     ours = baselines.ours(work)
     expected = [_sample(output) for output in ours.results()]
-    entrants = [("nonlin", ours), ("copy", baselines.copy(work))]
+    entrants = [("nonlin", ours), *(("copy", runner) for runner in baselines.copies(work))]
     result = Result(bytes_per_element=work.traffic / case.size)
     for name in peer_names:
         try:
@@ -84,7 +84,7 @@ def time_case(case: Case, peer_names: Sequence[str], rounds: int) -> Result:
 
     runners = [runner for _, runner in entrants]
     timings = interleave(runners, rounds, case.threads > 1, work.memory.stopwatch)
-    # A peer with several runners is judged by its fastest.
+    # A name with several runners is judged by its fastest.
     for (name, runner), timing in zip(entrants, timings, strict=True):
         best = timing.best * 1e9 / case.size
         if best < result.best.get(name, np.inf):
