@@ -20,7 +20,6 @@ from nonlin.bench import case, measure, peers, report
 from nonlin.bench.suites import SUITES, Row
 
 _HAS_BFLOAT16 = importlib.util.find_spec("ml_dtypes") is not None
-_CUDA_SIZES = (256 * case.MI,)
 _REHEARSAL_SIZE = 4 * case.KI
 
 # For each field of a case, in order: its option, and its values where that is not given.
@@ -34,6 +33,7 @@ _DEFAULTS: dict[str, Sequence[Any]] = {
     "sigmas": (1.0,),
     "device": ("cpu",),
 }
+_CUDA_DEFAULTS: dict[str, Sequence[Any]] = _DEFAULTS | {"sizes": (256 * case.MI,)}
 
 
 def _names(known: Sequence[str]) -> Callable[[str], list[str]]:
@@ -111,7 +111,7 @@ def _rows(args: argparse.Namespace) -> list[Row]:
                 for value, values in zip(vars(row.case).values(), given.values(), strict=True)
             )
         ]
-    defaults = _DEFAULTS | ({"sizes": _CUDA_SIZES} if args.device == ["cuda"] else {})
+    defaults = _CUDA_DEFAULTS if args.device == ["cuda"] else _DEFAULTS
     axes = [defaults[option] if values is None else values for option, values in given.items()]
     cases = (case.Case(*fields).resolved() for fields in itertools.product(*axes))
     return [Row(each) for each in dict.fromkeys(cases) if each]
