@@ -24,8 +24,6 @@ FORBIDDEN = {
     "local memory": r"(ld|st)\.local\b.*",
 }
 _WIDE = r"(\.\w+)*\.(v4\.[bfsu]32|v2\.[bfsu]64)"
-# What a tile kernel must hold.
-REQUIRED = {"16-byte load": rf"ld\.global{_WIDE}", "16-byte store": rf"st\.global{_WIDE}"}
 _TILE_KERNEL = re.compile("MapBody|SumBody")
 
 # None of these allocates or waits. Those that start with __cuda register the kernels.
@@ -45,15 +43,22 @@ def _functions(ptx: str) -> Iterator[tuple[str, str, set[str]]]:
         yield kind, name, set(_OPCODE.findall(body))
 
 
+def _matching(pattern: str, opcodes: set[str]) -> list[str]:
+    return sorted(filter(re.compile(pattern).fullmatch, opcodes))
+
+
 def ptx_faults(ptx: str) -> Iterator[str]:
     for kind, name, opcodes in _functions(ptx):
         for fault, pattern in FORBIDDEN.items():
-            if found := sorted(filter(re.compile(pattern).fullmatch, opcodes)):
+            if found := _matching(pattern, opcodes):
                 yield f"{name} has {fault}: {', '.join(found)}"
         if kind == "entry" and _TILE_KERNEL.search(name):
-            for need, pattern in REQUIRED.items():
-                if not any(map(re.compile(pattern).fullmatch, opcodes)):
-                    yield f"{name} has no {need}"
+            # A derivative that is zero everywhere loads nothing.
+            loads = _matching(r"ld\.(?!param|shared|const).*", opcodes)
+            if loads and not _matching(rf"ld\.global{_WIDE}", opcodes):
+                yield f"{name} has no 16-byte load"
+            if not _matching(rf"st\.global{_WIDE}", opcodes):
+                yield f"{name} has no 16-byte store"
 
 
 def _stacks(usage: str) -> list[tuple[str, str]]:

@@ -45,7 +45,8 @@ def test_a_forbidden_instruction_is_found_in_kernels_and_functions(opcode, fault
 
 
 def test_a_tile_kernel_needs_wide_loads_and_stores():
-    assert faults(STORE, "ld.param.v4.u32 %a, [b];") == ["kernel_MapBody has no 16-byte load"]
+    assert faults(STORE, "ld.param.u64 %a, [b];") == []
+    assert faults(STORE, "ld.global.f32 %a, [b];") == ["kernel_MapBody has no 16-byte load"]
     assert faults(LOAD, "st.global.v2.f32 [a], %b;") == ["kernel_MapBody has no 16-byte store"]
 
 
