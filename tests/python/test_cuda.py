@@ -74,23 +74,14 @@ def test_every_pass_gives_the_results_of_the_cpu(run, dtype, library):
         run.outputs, results, results_of(run, *inputs), strict=True
     ):
         actual = library.get(result)
-        is_sum = output.role == "weight" or op_of(run).family == "row"
-        if expected.itemsize >= 4 and not is_sum:
+        if output.role != "weight" and op_of(run).family != "row":
             assert_same_bits(actual, expected)
             continue
-        # The C++ suite holds these to the oracle's bounds. Here, each side may round differently.
+        # Sums take another order on the device. The C++ suite holds them to the oracle's bounds.
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        actual, expected, info = (
-            actual.astype(float),
-            expected.astype(float),
-            ml_dtypes.finfo(dtype),
-        )
-        step = float(info.eps) * (64 if is_sum and info.bits >= 32 else 2)
-        # 16-bit results are computed in float32, whose errors show where terms cancel.
-        floor = (step if is_sum else 2**-21) * np.abs(expected).max() + float(
-            info.smallest_subnormal
-        )
-        np.testing.assert_allclose(actual, expected, rtol=step, atol=floor)
+        step = float(ml_dtypes.finfo(dtype).eps) * (64 if expected.itemsize >= 4 else 2)
+        actual, expected = actual.astype(float), expected.astype(float)
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=step * np.abs(expected).max())
 
 
 VIEWS = {

@@ -77,6 +77,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         parser.error(f"--report: {error}")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    # A background job ignores interrupts, and the steps would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with Runner() as runner:
         for names, share in _STAGES:
             steps = [getattr(check, name)() for name in names if name in pending]
