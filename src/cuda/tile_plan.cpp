@@ -14,7 +14,9 @@ namespace {
 constexpr int64_t kTilesPerBlock = 8;    // At least, in a sum: finishing costs about one tile.
 constexpr int64_t kEnoughBlocks = 2048;  // A few waves on the largest cards.
 
-int bits_to_cover(int64_t count) { return std::bit_width(static_cast<uint64_t>(count - 1)); }
+int bits_to_cover(int64_t count) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
+}
 
 // Aligns a dense loop's packets with its first output. A sum's order must not depend on addresses.
 int head_of(const Loop& loop, int element_size) {
