@@ -33,7 +33,7 @@ message(STATUS "nonlin: instruction sets: ${isa_names}")
 
 add_library(nonlin_engine OBJECT api/api.cpp
   core/overlap.cpp core/params.cpp core/plan.cpp core/registry.cpp core/validate.cpp core/view.cpp
-  cpu/isa.cpp cpu/pool.cpp cpu/reduce.cpp cpu/run.cpp cpu/tables.cpp cpu/thread_count.cpp
+  cpu/isa.cpp cpu/pool.cpp cpu/reduce.cpp cpu/row_layout.cpp cpu/rows.cpp cpu/run.cpp cpu/stager.cpp cpu/tables.cpp cpu/thread_count.cpp
   cpu/tile_runner.cpp cpu/tiling.cpp)
 target_link_libraries(nonlin_engine PUBLIC nonlin_internal Threads::Threads)
 set_property(SOURCE cpu/isa.cpp PROPERTY COMPILE_DEFINITIONS NONLIN_BUILT_ISAS="${isa_names}")
@@ -77,7 +77,7 @@ set_target_properties(nonlin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINAR
 
 # The sources of the CUDA back end, but for its runtime. Tests build them for the host too.
 nonlin_op_sources(cuda/kernels/ops.cu.in 4 cuda/ops cu cuda_sources)
-foreach(file run.cpp tile_plan.cpp kernels/finish_sums.cu)
+foreach(file row_plan.cpp run.cpp tile_plan.cpp kernels/finish_sums.cu)
   list(APPEND cuda_sources ${CMAKE_CURRENT_SOURCE_DIR}/cuda/${file})
 endforeach()
 set(NONLIN_CUDA_SOURCES ${cuda_sources} PARENT_SCOPE)

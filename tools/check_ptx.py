@@ -24,12 +24,12 @@ FORBIDDEN = {
     "local memory": r"(ld|st)\.local\b.*",
 }
 _WIDE = r"(\.\w+)*\.(v4\.[bfsu]32|v2\.[bfsu]64)"
-_TILE_KERNEL = re.compile("MapBody|SumBody")
+_TILE_KERNEL = re.compile("MapBody|SumBody|RowBody")
 
 # None of these allocates or waits. Those that start with __cuda register the kernels.
 RUNTIME_CALLS = re.compile(
     r"__cuda\w+|cuda(LaunchKernel|[GS]etDevice|GetDeviceProperties(_v2)?"
-    r"|GetLastError|GetError(Name|String))"
+    r"|DeviceGetAttribute|FuncSetAttribute|GetLastError|GetError(Name|String))"
 )
 
 _FUNCTION = re.compile(r"^(?:\.\w+ +)*\.(entry|func) +(?:\([^)]*\) *)?(\w+)", re.MULTILINE)

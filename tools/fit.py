@@ -57,6 +57,11 @@ def inverse_mills(a: Real) -> Real:
     return 2 * mp.exp(-a * a / 2) / mp.erfc(a / mp.sqrt(2))
 
 
+def tanh_cube_ratio(square: Real) -> Real:
+    v = mp.sqrt(square)
+    return v**3 / (v - mp.tanh(v))
+
+
 FITS = [
     Fit(
         "expm1_fit",
@@ -73,6 +78,22 @@ FITS = [
         lambda a: a / inverse_mills(a),
         Shape(0, 15, 3, 4),
         Shape(0, 39, 9, 10),
+    ),
+    Fit(
+        "log1p_fit",
+        "(1 + e / 2 - e / log(1 + e)) / e^2",
+        lambda e, _: (1 + e / 2 - e / mp.log1p(e)) / e**2,
+        lambda e: e * mp.log1p(e),
+        Shape(0, 1, 2, 2),
+        Shape(0, 1, 5, 5),
+    ),
+    Fit(
+        "tanh_fit",
+        "(v^3 / (v - tanh v) - 3) / v^2, of v^2",
+        lambda s, _: (tanh_cube_ratio(s) - 3) / s,
+        lambda s: s / tanh_cube_ratio(s),
+        Shape(0, 1.5625, 3),
+        Shape(0, 1.5625, 8),
     ),
 ]
 

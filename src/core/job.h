@@ -48,7 +48,8 @@ struct Loop {
 };
 
 struct Job {
-  int op;  // Its index in the list.
+  int op;        // Its index in the list.
+  bool by_rows;  // A row op, whose rows lie along `dim`.
   PassId id;
   Params<double> params;
   Loop loop;

@@ -75,9 +75,14 @@ void read_params(const About& about, const nonlin_call& call, int rank, Job& job
       job.params[i] = read_real(param, given[i], job.id.dtype);
     }
   }
-  if (about.objection == nullptr) return;
-  if (const char* objection = about.objection(given, job.id.pass))
-    fail(NONLIN_ERROR_VALUE, objection);
+  if (const char* cause = about.objection != nullptr ? about.objection(given) : nullptr) {
+    fail(NONLIN_ERROR_VALUE, cause);
+  }
+  if (job.id.pass != NONLIN_BACKWARD_FROM_OUTPUT || about.output_objection == nullptr) return;
+  if (const char* cause = about.output_objection(given)) {
+    fail(NONLIN_ERROR_VALUE, cause,
+         ", so the output does not determine the derivative; use backward, with the input");
+  }
 }
 
 }  // namespace nonlin

@@ -18,6 +18,11 @@ int leading_operand(const Loop& loop) {
   return std::max(0, loop.inputs - 2);
 }
 
+Axis& longest(Axis* begin, Axis* end) {
+  return *std::max_element(begin, end,
+                           [](const Axis& a, const Axis& b) { return a.size < b.size; });
+}
+
 void reverse(Loop& loop, Axis& axis) {
   for (int i = 0; i < loop.operands; ++i) {
     loop.data[i] += axis.stride[i] * (axis.size - 1);
@@ -77,11 +82,28 @@ bool choose_tile_axes(Loop& loop) {
   if (across > 0) {
     std::swap(axes[1], axes[across]);
   } else if (axes[0].size * axes[1].size < kSmallestTile) {
-    std::swap(axes[1],
-              *std::max_element(axes + 1, axes + loop.rank,
-                                [](const Axis& a, const Axis& b) { return a.size < b.size; }));
+    std::swap(axes[1], longest(axes + 1, axes + loop.rank));
   }
   return across > 0;
+}
+
+Axis remove_axis(Loop& loop, int axis) {
+  if (axis < 0) return {1, {}};
+  const Axis removed = loop.axes[axis];
+  std::copy(loop.axes + axis + 1, loop.axes + loop.rank, loop.axes + axis);
+  --loop.rank;
+  loop.count /= removed.size;
+  return removed;
+}
+
+bool choose_row_axis(Loop& loop, const Axis& along, int64_t enough) {
+  simplify(loop);
+  if (loop.rank == 0) loop.axes[loop.rank++] = {1, {}};
+  if (loop.axes[0].size < enough)
+    std::swap(loop.axes[0], longest(loop.axes, loop.axes + loop.rank));
+  const int data = loop.inputs - 1;
+  return loop.axes[0].size >= enough &&
+         std::abs(loop.axes[0].stride[data]) < std::abs(along.stride[data]);
 }
 
 int channel_axis(const Loop& loop) {

@@ -14,6 +14,14 @@ void simplify(Loop& loop);
 // transposed: denser along axis 1 than along axis 0.
 bool choose_tile_axes(Loop& loop);
 
+// Takes an axis out of a loop; for -1, an axis of size 1. The loop's count is then that of the
+// rest.
+Axis remove_axis(Loop& loop, int axis);
+
+// Simplifies a row op's loop, less the axis `along` which its rows lie, and gives it an axis 0 to
+// take neighbouring rows from. True if at least `enough` rows are interleaved along that axis.
+bool choose_row_axis(Loop& loop, const Axis& along, int64_t enough);
+
 // The axis along which the summed output varies, or -1.
 int channel_axis(const Loop& loop);
 

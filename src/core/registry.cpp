@@ -10,11 +10,16 @@ namespace nonlin {
 namespace {
 
 constexpr nonlin_argument kX = {"x", NONLIN_ROLE_DATA, 0, 0};
-constexpr nonlin_argument kGrad = {"grad", NONLIN_ROLE_DATA, 0, 0};
-constexpr nonlin_argument kY = {"y", NONLIN_ROLE_DATA, 0, 0};
+
+// The result, or a gradient of it.
+nonlin_argument like_result(const About& about, const char* name) {
+  return {name, about.halves ? NONLIN_ROLE_HALF : NONLIN_ROLE_DATA, 0, 0};
+}
 
 std::vector<nonlin_argument> forward_inputs(const About& about) {
   if (about.family == NONLIN_WEIGHTED) return {kX, {about.weight.name, about.weight.role, 0, 1}};
+  if (about.family == NONLIN_GATED && !about.halves)
+    return {{"gate", NONLIN_ROLE_DATA, 0, 0}, {"up", NONLIN_ROLE_DATA, 0, 1}};
   return {kX};
 }
 
@@ -34,17 +39,24 @@ Op::Op(const About& description, bool from_output, int position)
   params = params_.data();
 
   const std::vector<nonlin_argument> inputs = forward_inputs(about);
-  arguments_[NONLIN_FORWARD] = {inputs, {kY}, {}};
+  const std::vector<nonlin_argument> result = {like_result(about, "y")};
+  arguments_[NONLIN_FORWARD] = {inputs, result, {}};
   publish(NONLIN_FORWARD, 1);
-  add_backward(inputs, inputs, NONLIN_BACKWARD);
-  add_double_backward(inputs, NONLIN_DOUBLE_BACKWARD);
-  if (from_output) add_backward({&kY, 1}, inputs, NONLIN_BACKWARD_FROM_OUTPUT);
+  if (family == NONLIN_ROW) {
+    add_double_backward(result, NONLIN_DOUBLE_BACKWARD_FROM_OUTPUT);
+  } else {
+    add_backward(inputs, inputs, NONLIN_BACKWARD);
+    add_double_backward(inputs, NONLIN_DOUBLE_BACKWARD);
+  }
+  if (family == NONLIN_ROW || (family == NONLIN_POINTWISE && from_output)) {
+    add_backward(result, inputs, NONLIN_BACKWARD_FROM_OUTPUT);
+  }
 }
 
 // (grad, saved...) -> d_inputs...
 void Op::add_backward(Operands saved, Operands inputs, nonlin_pass pass) {
   auto& [in, out, signature] = arguments_[pass];
-  in.push_back(derived("", kGrad, false, 0));
+  in.push_back(derived("", like_result(about, "grad"), false, 0));
   for (const nonlin_argument& operand : saved) in.push_back(derived("", operand, false, in.size()));
   for (const nonlin_argument& input : inputs) {
     out.push_back(derived("d_", input, inputs.size() > 1, 1 + out.size()));
@@ -60,7 +72,7 @@ void Op::add_double_backward(Operands saved, nonlin_pass pass) {
     in.push_back(derived("gg_", operand, true, count + 1 + in.size()));
   }
   if (count == 1) in[0].name = "grad_grad";
-  in.push_back(derived("", kGrad, false, count));
+  in.push_back(derived("", like_result(about, "grad"), false, count));
   out.push_back(derived("d_", in.back(), true, count));
   for (const nonlin_argument& operand : saved) {
     out.push_back(derived("d_", operand, true, in.size()));

@@ -13,6 +13,10 @@ struct Sum {
 
   NL_FN void add(double term) { add_compensated(term, high, low); }
 
+  // float64 alone is wide enough for float32 terms.
+  NL_FN void add_term(float term) { high += term; }
+  NL_FN void add_term(double term) { add(term); }
+
   NL_FN void add(Sum other) {
     add(other.high);
     low += other.low;

@@ -99,6 +99,21 @@ void check_weight_shape(const View& weight, const View& lead, int dim) {
        " channels of ", lead.name, ", whose shape is ", shape_of(lead));
 }
 
+void check_halvable(const View& lead, int dim) {
+  if (dim >= 0 && lead.shape[dim] % 2 == 0) return;
+  fail(NONLIN_ERROR_VALUE, lead.name, " has shape ", shape_of(lead),
+       "; its size along dim must be even");
+}
+
+void check_half_shape(const View& view, const View& lead, int dim) {
+  int64_t half[NONLIN_MAX_RANK];
+  std::copy_n(lead.shape, lead.rank, half);
+  half[dim] /= 2;
+  if (std::equal(half, half + lead.rank, view.shape, view.shape + view.rank)) return;
+  fail(NONLIN_ERROR_VALUE, view.name, " has shape ", shape_of(view), ", but half of ", lead.name,
+       " has shape ", Shape{{half, static_cast<size_t>(lead.rank)}});
+}
+
 void check_agreement(const Arguments& args, const View& lead, int dim) {
   // Inputs from the last, so that a fault is blamed on a tensor and not on its gradient.
   for (int turn = 0; turn < args.count; ++turn) {
@@ -112,6 +127,8 @@ void check_agreement(const Arguments& args, const View& lead, int dim) {
     check_dtype(view, model, own_model && spec.role >= NONLIN_ROLE_WEIGHT);
     if (own_model && spec.role == NONLIN_ROLE_WEIGHT) {
       check_weight_shape(view, lead, dim);
+    } else if (spec.role == NONLIN_ROLE_HALF) {
+      check_half_shape(view, lead, dim);
     } else {
       check_shape(view, model);
     }
@@ -157,6 +174,28 @@ void make_loop(const Arguments& args, const View& lead, int dim, Loop& loop) {
   }
 }
 
+// Makes two operands of each whole tensor, the second half (`gate`) and then the first (`up`).
+void split_halves(const Arguments& args, int dim, Loop& loop) {
+  const auto is_whole = [&](int i) { return args.spec[i]->role == NONLIN_ROLE_DATA; };
+  Axis& split = loop.axes[dim];
+  split.size /= 2;
+  loop.count /= 2;
+  for (int i = 0; i < args.count; ++i) {
+    loop.operands += is_whole(i) ? 1 : 0;
+    loop.inputs += is_whole(i) && i < args.inputs ? 1 : 0;
+  }
+  int to = loop.operands;
+  const auto place = [&](int from, int64_t offset) {
+    loop.data[--to] = loop.data[from] + offset;
+    loop.dtype[to] = loop.dtype[from];
+    for (int d = 0; d < loop.rank; ++d) loop.axes[d].stride[to] = loop.axes[d].stride[from];
+  };
+  for (int i = args.count - 1; i >= 0; --i) {
+    place(i, 0);
+    if (is_whole(i)) place(i, split.size * split.stride[i]);
+  }
+}
+
 }  // namespace
 
 const Op& op_of(const nonlin_call* call) {
@@ -180,12 +219,15 @@ void validate(const Op& op, const nonlin_call& call, Job& job) {
   read_arguments(read_signature(op, call), call, args);
   const View& lead = lead_of(args);
   job.op = op.index;
+  job.by_rows = op.family == NONLIN_ROW;
   job.id = {static_cast<nonlin_pass>(call.pass), call.order, 0, lead.dtype};
   read_params(op.about, call, lead.rank, job);
+  if (op.about.halves) check_halvable(lead, job.dim);
   check_agreement(args, lead, job.dim);
   check_overlap(args);
 
   make_loop(args, lead, job.dim, job.loop);
+  if (op.about.halves) split_halves(args, job.dim, job.loop);
   job.sum_writer = {call.scale, call.accumulate != 0, job.loop.dtype[args.count - 1]};
   job.cuda_device = lead.cuda_device;
   job.options = call;

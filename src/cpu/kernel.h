@@ -6,6 +6,7 @@
 
 #include "core/job.h"
 #include "core/passes/pass.h"
+#include "cpu/row_kernel.h"
 
 namespace nonlin::cpu {
 
@@ -32,6 +33,7 @@ struct Kernel {
   unsigned weights;  // A bit for each operand that it takes in the compute type instead.
   Lookup lookup;
   bool costly;
+  const RowKernel* rows = nullptr;  // A row op has this, and none of the above.
 };
 
 // Rows of elements, anywhere in memory. Strides are in bytes.

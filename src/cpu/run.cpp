@@ -6,6 +6,7 @@
 #include "cpu/isa.h"
 #include "cpu/parallel.h"
 #include "cpu/reduce.h"
+#include "cpu/rows.h"
 #include "cpu/tables.h"
 
 namespace nonlin::cpu {
@@ -30,8 +31,7 @@ double nanoseconds_for(const Loop& loop, const Kernel& kernel) {
   return per_byte * size_of(compute_dtype(kernel.dtype)) * static_cast<double>(loop.count);
 }
 
-void run_elementwise(Job& job, const Isa& isa) {
-  Kernel kernel = isa.kernel[job.op](job.id);
+void run_elementwise(Job& job, Kernel kernel, const Isa& isa) {
   const std::shared_ptr<const void> tables = tables_for(job, kernel, *isa.support);
   if (tables != nullptr) kernel = isa.support->lookup_kernel(kernel.lookup, job.id.dtype);
 
@@ -54,7 +54,9 @@ void run(Job& job) {
   const Isa& isa = current_isa();
   if (!job.loop.writes()) return;
   if (job.loop.count == 0) return write_empty_sums(job);
-  run_elementwise(job, isa);
+  const Kernel kernel = isa.kernel[job.op](job.id);
+  if (job.by_rows) return run_rows(job, *kernel.rows, *isa.support);
+  run_elementwise(job, kernel, isa);
 }
 
 }  // namespace nonlin::cpu

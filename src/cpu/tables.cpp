@@ -69,7 +69,7 @@ std::shared_ptr<const void> fill_tables(const Job& job, const Kernel& kernel,
     support.widen(job.id.dtype, reinterpret_cast<const char*>(numbers), x_bytes, kBatch);
     Strip strip = {{}, {}, kBatch / kernel.step, 0};
     for (int i = 0; i < loop.operands; ++i) {
-      if (i < loop.inputs - 1) {
+      if (i < loop.inputs && i != indexed_operand(kernel.lookup)) {
         strip.data[i] = reinterpret_cast<char*>(ones);
         continue;
       }

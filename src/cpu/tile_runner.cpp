@@ -6,7 +6,8 @@
 
 namespace nonlin::cpu {
 
-TileRunner::TileRunner(const Work& work) : work_(work), tiling_(work.tiling), loop_(tiling_.loop) {
+TileRunner::TileRunner(const Work& work)
+    : work_(work), tiling_(work.tiling), loop_(tiling_.loop), stager_{work.support, halves_} {
   for (int i = 0; i < loop_.operands; ++i) {
     const Route route = tiling_.route[i];
     size_[i] = size_of(tiling_.kernel_dtype[i]);
@@ -46,7 +47,8 @@ void TileRunner::run(const Tile& tile) {
   if (done < count) run_part_step(tile, done, count - done);
 
   for (int i = loop_.inputs; i < loop_.operands; ++i) {
-    if (tiling_.route[i] == Route::kBuffered) scatter(i, tile.data[i], tile.rows, tile.columns);
+    if (tiling_.route[i] != Route::kBuffered) continue;
+    stager_.scatter(staged(i, tile.rows, tile.columns), block(i, tile.data[i]), loop_.dtype[i]);
   }
 }
 
@@ -90,10 +92,12 @@ void TileRunner::run_part_step(const Tile& tile, int64_t begin, int64_t count) {
   }
 }
 
-bool TileRunner::is_one_run(int operand, int64_t rows, int64_t columns) const {
-  const int64_t size = size_of(loop_.dtype[operand]);
-  return loop_.axes[0].stride[operand] == size &&
-         (rows == 1 || loop_.axes[1].stride[operand] == size * columns);
+Block TileRunner::block(int operand, char* data) const {
+  return {data, loop_.axes[0].stride[operand], loop_.axes[1].stride[operand]};
+}
+
+Staged TileRunner::staged(int operand, int64_t rows, int64_t columns) {
+  return {buffers_[operand], tiling_.kernel_dtype[operand], rows, columns, columns};
 }
 
 void TileRunner::gather(int operand, char* from, int64_t rows, int64_t columns) {
@@ -103,38 +107,13 @@ void TileRunner::gather(int operand, char* from, int64_t rows, int64_t columns) 
   held_[operand] = from;
   held_shape_[operand] = shape;
 
-  const DType dtype = loop_.dtype[operand];
-  const int size = size_of(dtype);
+  stager_.gather(block(operand, from), loop_.dtype[operand], staged(operand, rows, columns));
   const int64_t count = rows * columns;
-  const Block source = {from, loop_.axes[0].stride[operand], loop_.axes[1].stride[operand]};
-  char* const buffer = buffers_[operand];
-  if (size == size_[operand]) {
-    work_.support.copy(size, source, {buffer, size, size * columns}, rows, columns);
-  } else if (is_one_run(operand, rows, columns)) {
-    work_.support.widen(dtype, from, buffer, count);
-  } else {
-    work_.support.copy(size, source, {halves_, size, size * columns}, rows, columns);
-    work_.support.widen(dtype, halves_, buffer, count);
-  }
   // Stale bytes under a part step could be subnormal, which is slow.
   if ((count & (work_.kernel.step - 1)) != 0 || work_.stream) {
-    std::memset(buffer + count * size_[operand], 0,
+    std::memset(buffers_[operand] + count * size_[operand], 0,
                 static_cast<size_t>(work_.kernel.step) * size_[operand]);
   }
-}
-
-void TileRunner::scatter(int operand, char* to, int64_t rows, int64_t columns) {
-  const DType dtype = loop_.dtype[operand];
-  const int size = size_of(dtype);
-  char* from = buffers_[operand];
-  if (size != size_[operand]) {
-    if (is_one_run(operand, rows, columns))
-      return work_.support.narrow(dtype, from, to, rows * columns);
-    work_.support.narrow(dtype, from, halves_, rows * columns);
-    from = halves_;
-  }
-  const Block target = {to, loop_.axes[0].stride[operand], loop_.axes[1].stride[operand]};
-  work_.support.copy(size, {from, size, size * columns}, target, rows, columns);
 }
 
 }  // namespace nonlin::cpu

@@ -1,6 +1,7 @@
 // Runs a kernel on tiles of any layout and length. One per thread, on its stack.
 #pragma once
 
+#include "cpu/stager.h"
 #include "cpu/tiling.h"
 
 namespace nonlin::cpu {
@@ -31,15 +32,17 @@ class TileRunner {
   using Buffer = char[(kTileElements + kMaxStep) * sizeof(double)];
 
   void gather(int operand, char* from, int64_t rows, int64_t columns);
-  void scatter(int operand, char* to, int64_t rows, int64_t columns);
+
   void run_steps(const Tile& tile, int64_t begin, int64_t steps);
   void run_part_step(const Tile& tile, int64_t begin, int64_t count);
   [[nodiscard]] char* position(const Tile& tile, int operand, int64_t element);
-  [[nodiscard]] bool is_one_run(int operand, int64_t rows, int64_t columns) const;
+  [[nodiscard]] Block block(int operand, char* data) const;
+  [[nodiscard]] Staged staged(int operand, int64_t rows, int64_t columns);
 
   const Work& work_;
   const Tiling& tiling_;
   const Loop& loop_;
+  Stager stager_;
   int size_[kMaxOperands];            // Of an element as the kernel takes it.
   int advance_[kMaxOperands];         // Bytes per element: 0 where one step's worth is reused.
   const char* held_[kMaxOperands];    // Where an input's buffer was last filled from,

@@ -12,6 +12,9 @@ namespace nonlin::cuda {
 
 namespace {
 
+constexpr int kSharedBytesWithoutAsking = 48 << 10;
+constexpr int kStaticSharedBytes = 12 << 10;  // The most that a kernel's exchanges take.
+
 template <class... Parts>
 void check(cudaError_t error, const Parts&... action) {
   if (error == cudaSuccess) return;
@@ -35,11 +38,27 @@ DeviceScope::~DeviceScope() {
 }
 
 void launch_kernel(const void* kernel, const void* argument, uint32_t blocks, int threads,
-                   void* stream) {
+                   uint32_t shared_bytes, void* stream) {
+  // Always the device's whole limit, so that launches from several threads cannot undo each
+  // other's.
+  if (shared_bytes > kSharedBytesWithoutAsking - kStaticSharedBytes) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               dynamic_shared_bytes()),
+          "give the kernel its shared memory");
+  }
   void* arguments[] = {const_cast<void*>(argument)};
-  check(cudaLaunchKernel(kernel, dim3(blocks), dim3(threads), arguments, 0,
+  check(cudaLaunchKernel(kernel, dim3(blocks), dim3(threads), arguments, shared_bytes,
                          static_cast<cudaStream_t>(stream)),
         "launch the kernel");
+}
+
+int dynamic_shared_bytes() {
+  int device = 0;
+  int bytes = 0;
+  check(cudaGetDevice(&device), "find the device");
+  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
+        "describe device ", device);
+  return bytes - kStaticSharedBytes;
 }
 
 const char* device_name() {

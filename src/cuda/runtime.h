@@ -20,7 +20,10 @@ class DeviceScope {
 
 // Enqueues a kernel that takes one argument. Throws a Failure if the runtime refuses.
 void launch_kernel(const void* kernel, const void* argument, uint32_t blocks, int threads,
-                   void* stream);
+                   uint32_t shared_bytes, void* stream);
+
+// The most shared memory that a launch on the current device may ask for.
+int dynamic_shared_bytes();
 
 // The current device's name, or "no device".
 const char* device_name();

@@ -14,10 +14,6 @@ namespace {
 constexpr int64_t kTilesPerBlock = 8;    // At least, in a sum: finishing costs about one tile.
 constexpr int64_t kEnoughBlocks = 2048;  // A few waves on the largest cards.
 
-int bits_to_cover(int64_t count) {
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
-}
-
 // Aligns a dense loop's packets with its first output. A sum's order must not depend on addresses.
 int head_of(const Loop& loop, int element_size) {
   if (loop.summed >= 0 || loop.axes[1].size > 1) return 0;
@@ -52,16 +48,12 @@ int64_t plan_tiles(const Job& job, TilePlan& plan) {
     if (axis == 0) return divide_up(thread_columns, 1 << plan.column_bits);
     return divide_up(loop.axes[axis].size, axis == 1 ? kBlockThreads >> plan.column_bits : 1);
   };
-  int64_t tiles = 1;
+  plan.tiles = 1;
   plan.grid_rank = 0;
   const auto add = [&](int axis) {
     const int64_t size = tiles_along(axis);
     if (size == 1) return;
-    tiles *= size;
-    if (tiles > std::numeric_limits<int32_t>::max()) {
-      fail(NONLIN_ERROR_VALUE, "the tensors have ", loop.count,
-           " elements, too many for one launch");
-    }
+    plan.tiles = grown_grid(plan.tiles, size, job);
     plan.grid_axis[plan.grid_rank] = axis;
     plan.grid_size[plan.grid_rank++] = Divider::by(size);
   };
@@ -70,7 +62,7 @@ int64_t plan_tiles(const Job& job, TilePlan& plan) {
     if (axis != channel) add(axis);
   }
   if (channel >= 0) add(channel);
-  plan.tiles = static_cast<uint32_t>(tiles);
+
   return channel >= 0 ? tiles_along(channel) : 1;
 }
 
@@ -92,6 +84,14 @@ void plan_sums(const Job& job, const TilePlan& tiles, int64_t groups, SumPlan& s
 }
 
 }  // namespace
+
+uint32_t grown_grid(uint32_t blocks, int64_t factor, const Job& job) {
+  if (factor > std::numeric_limits<int32_t>::max() / blocks) {
+    fail(NONLIN_ERROR_VALUE, "the tensors have ", job.loop.count,
+         " elements, too many for one launch");
+  }
+  return static_cast<uint32_t>(blocks * factor);
+}
 
 void make_plan(const Job& job, Plan& plan) {
   plan.tiles.loop = job.loop;

@@ -17,6 +17,13 @@ inline constexpr int kPacketBytes = 16;
 // With one input, a thread needs two packets in flight to keep the memory busy.
 NL_FN constexpr int packets_per_thread(int inputs) { return inputs == 1 ? 2 : 1; }
 
+inline int bits_to_cover(int64_t count) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
+}
+
+// blocks * factor. Throws a Failure if no launch can have that many.
+uint32_t grown_grid(uint32_t blocks, int64_t factor, const Job& job);
+
 struct TilePlan {
   Loop loop;
   int column_bits;  // A thread's index has its place along axis 0 in these low bits, then its row.

@@ -100,6 +100,13 @@ struct HighwayUnit {
   static NL_FN R fnma(R a, R b, R c) { return hn::NegMulAdd(a, b, c); }
   static NL_FN R negate(R a) { return hn::Neg(a); }
   static NL_FN R abs(R a) { return hn::Abs(a); }
+  static NL_FN R sqrt(R a) { return hn::Sqrt(a); }
+  static NL_FN R
+  exponent_field(R a) {  // Through the mantissa, as AVX2 converts no 64-bit integers.
+    const R integers = broadcast(power_of_two<T>(Format<T>::kMantissaBits));
+    const auto field = hn::ShiftRight<Format<T>::kMantissaBits>(hn::BitCast(BitsTag{}, a));
+    return hn::Or(hn::BitCast(Tag{}, field), integers) - integers;
+  }
   static NL_FN R negative_abs(R a) { return hn::Or(a, hn::SignBit(Tag{})); }
   static NL_FN R times_sign(R a, R sign) { return hn::Xor(a, hn::And(sign, hn::SignBit(Tag{}))); }
 
@@ -113,6 +120,8 @@ struct HighwayUnit {
   static NL_FN R mantissa_as_exponent(R a) {
     return hn::BitCast(Tag{}, hn::ShiftLeft<Format<T>::kMantissaBits>(hn::BitCast(BitsTag{}, a)));
   }
+
+  static NL_FN T max_of_lanes(R a) { return hn::GetLane(hn::MaxOfLanes(Tag{}, a)); }
 
   static NL_FN R select(Mask mask, R yes, R no) { return hn::IfThenElse(mask, yes, no); }
   static NL_FN R zero_where(Mask mask, R a) { return hn::IfThenZeroElse(mask, a); }

@@ -7,3 +7,6 @@
 #else
 #define NL_FN inline __attribute__((always_inline))
 #endif
+
+// The same for a lambda of the CPU's kernels.
+#define NL_LAMBDA __attribute__((always_inline))

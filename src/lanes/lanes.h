@@ -49,13 +49,16 @@ struct LanePack {
     return V(std::in_place, registers...);
   }
 
+  static NL_FN V repeat(Register one) { return of(((void)kI, one)...); }
+
+  // Registers lie `pitch` elements apart.
   template <class Storage>
-  static NL_FN V load(const Storage* from) {
-    return of(Unit::load(from + kI * Unit::kLanes)...);
+  static NL_FN V load(const Storage* from, ptrdiff_t pitch = Unit::kLanes) {
+    return of(Unit::load(from + kI * pitch)...);
   }
   template <bool kStream = false, class Storage>
-  NL_FN void store(Storage* to) const {
-    (Unit::template store<kStream>(part[kI], to + kI * Unit::kLanes), ...);
+  NL_FN void store(Storage* to, ptrdiff_t pitch = Unit::kLanes) const {
+    (Unit::template store<kStream>(part[kI], to + kI * pitch), ...);
   }
   // table[index[i]] in lane i.
   template <class Index>
@@ -81,6 +84,7 @@ struct LanePack {
     return of(Unit::fnma(a.part[kI], b.part[kI], c.part[kI])...);
   }
 
+  friend NL_FN V sqrt(V a) { return of(Unit::sqrt(a.part[kI])...); }
   friend NL_FN V abs(V a) { return of(Unit::abs(a.part[kI])...); }
   friend NL_FN V negative_abs(V a) { return of(Unit::negative_abs(a.part[kI])...); }
   // -a where the sign bit of `sign` is set, else a.
@@ -109,6 +113,11 @@ struct LanePack {
   // The number whose exponent field is the lowest bits of a's mantissa.
   friend NL_FN V mantissa_as_exponent(V a) { return of(Unit::mantissa_as_exponent(a.part[kI])...); }
 
+  // floor(log2 a), for a positive, normal a.
+  friend NL_FN V floor_log2(V a) {
+    return of(Unit::exponent_field(a.part[kI])...) - Format<Element>::kBias;
+  }
+
  private:
   template <class... Registers>
   NL_FN explicit LanePack(std::in_place_t /*tag*/, Registers... registers) : part{registers...} {}
@@ -119,6 +128,12 @@ LanePack<Unit, kI...> lane_pack_of(std::index_sequence<kI...>);
 
 template <class Unit, int kRegisters = 1>
 using Lanes = decltype(lane_pack_of<Unit>(std::make_index_sequence<kRegisters>{}));
+
+// Several results of one formula.
+template <class V, int kCount>
+struct Results {
+  V lanes[kCount];
+};
 
 template <class V>
 using ElementOf = typename V::Element;

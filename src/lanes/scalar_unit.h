@@ -53,6 +53,16 @@ struct ScalarUnit {
       return ::fabs(a);
     }
   }
+  static NL_FN T sqrt(T a) {
+    if constexpr (Format<T>::kSingle) {
+      return ::sqrtf(a);
+    } else {
+      return ::sqrt(a);
+    }
+  }
+  static NL_FN T exponent_field(T a) {
+    return static_cast<T>(static_cast<int>(bit_cast<Bits>(a) >> Format<T>::kMantissaBits));
+  }
   static NL_FN T negative_abs(T a) { return -abs(a); }
   static NL_FN T times_sign(T a, T sign) {
     return bit_cast<T>(bit_cast<Bits>(a) ^ (bit_cast<Bits>(sign) & kSign));
@@ -62,6 +72,8 @@ struct ScalarUnit {
   static NL_FN T mantissa_as_exponent(T a) {
     return bit_cast<T>(bit_cast<Bits>(a) << Format<T>::kMantissaBits);
   }
+
+  static NL_FN T max_of_lanes(T a) { return a; }  // Of lanes that hold no NaN.
 
   static NL_FN T select(bool mask, T yes, T no) { return mask ? yes : no; }
   static NL_FN T zero_where(bool mask, T a) { return mask ? T{0} : a; }

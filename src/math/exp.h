@@ -5,6 +5,7 @@
 // branch, and the one rounding into the subnormals comes last.
 #pragma once
 
+#include "lanes/scalar_unit.h"
 #include "math/fits.h"
 
 namespace nonlin {
@@ -19,11 +20,22 @@ struct Lift {
   T down;     // 2^-bits
   T shifter;  // Adding it rounds to an integer n, and leaves 2^(n + bits)'s exponent in the low
               // bits.
-  T lowest;   // The least t allowed. There gain * e^t, even times 2^22, rounds to zero.
+  T end;      // The least t allowed. There gain * e^t, even times 2^22, rounds to zero.
 
   // For results of the form gain * e^t with t <= 0, and |gain| <= 2^80.
   NL_FN constexpr explicit Lift(T gain = 1)
       : Lift(bounded(exponent_of(gain) + (Format<T>::kSingle ? 48 : 84)), Bits{}) {}
+
+  static NL_FN constexpr Lift none() { return {0, Bits{}}; }
+
+  // For gain * e^t with t >= 0 instead. Its `end` is then the greatest t allowed, at which the
+  // result overflows.
+  static NL_FN constexpr Lift rising(T gain) {
+    const int bits = exponent_of(gain) < 2 ? exponent_of(gain) - 2 : 0;
+    Lift lift(bits, Bits{});
+    lift.end = static_cast<T>(kBias - bits) * static_cast<T>(kLn2);
+    return lift;
+  }
 
   // v * gain * down, for a gain up to the constructor's, with nothing lost on the way.
   template <class V>
@@ -44,7 +56,7 @@ struct Lift {
       : up(power_of_two<T>(bits)),
         down(power_of_two<T>(-bits)),
         shifter(3 * power_of_two<T>(Format<T>::kMantissaBits - 1) + static_cast<T>(kBias + bits)),
-        lowest(static_cast<T>(2 - kBias - bits) * static_cast<T>(kLn2)) {}
+        end(static_cast<T>(2 - kBias - bits) * static_cast<T>(kLn2)) {}
 };
 
 // A lifted e^t, as power * (1 + fraction), before its last rounding.
@@ -81,13 +93,19 @@ NL_FN Exponential<V> assemble(V shifted, V r) {
 
 }  // namespace exp_detail
 
-// e^t, for lift.lowest <= t <= 0.
+// e^t 2^-k, for a lift's shifter minus the integer k, |t| < 2^11, and lift.end <= t - k ln 2 <= 1.
+template <class V, class T = ElementOf<V>>
+NL_FN Exponential<V> exponential_shifted(V t, V shifter) {
+  using namespace exp_detail;
+  const V shifted = fma(t, kLog2E, shifter);
+  const V n = shifted - shifter;
+  return assemble(shifted, fnma(n, kLn2Low<T>, fnma(n, kLn2High<T>, t)));
+}
+
+// e^t, for lift.end <= t <= 1.
 template <class V, class T = ElementOf<V>>
 NL_FN Exponential<V> exponential(V t, const Lift<T>& lift) {
-  using namespace exp_detail;
-  const V shifted = fma(t, kLog2E, lift.shifter);
-  const V n = shifted - lift.shifter;
-  return assemble(shifted, fnma(n, kLn2Low<T>, fnma(n, kLn2High<T>, t)));
+  return exponential_shifted(t, V(lift.shifter));
 }
 
 // e^(a b), in the same range. The product is never rounded: that would cost |a b| / 2 ULP.
@@ -106,6 +124,21 @@ NL_FN Exponential<V> exponential_of_product(V a, V b, V b_low, const Lift<T>& li
   const V shifted = fma(a, b * kLog2E, lift.shifter);
   const V n = shifted - lift.shifter;
   return assemble(shifted, fma(a, b, n * -kLn2High<T>) + fnma(n, kLn2Low<T>, a * b_low));
+}
+
+// A number in two parts, the second below the first one's last bit.
+template <class T>
+struct Quotient {
+  T high;
+  T low;
+
+  NL_FN Quotient(T dividend, T divisor)
+      : high(dividend / divisor), low(ScalarUnit<T>::fnma(high, divisor, dividend) / divisor) {}
+};
+
+template <class V, class T = ElementOf<V>>
+NL_FN Exponential<V> exponential_of_product(V a, Quotient<T> b, const Lift<T>& lift) {
+  return exponential_of_product(a, V(b.high), V(b.low), lift);
 }
 
 }  // namespace nonlin

@@ -32,7 +32,7 @@ struct GeluTanh {
       const V p = u.left * (-24 * kC3);
       const V q = 3 * slope * (slope + bend);
       const V r = -u.minus_x_slope(0) * slope * slope;
-      const V inverse = 1 / s.template denominator<1>();
+      const V inverse = 1 / s.one_plus_e();
       const V r_term = -6 * s.e * inverse * inverse * r;
       const V near = fma(q, s.e_minus_one() * inverse, p + r);
       const V far =

@@ -19,31 +19,68 @@ struct Logistic {
 
   NL_FN V e_minus_one() const { return decay.minus_one(lift) * lift.down; }
 
-  // (1 + e)^kPower, expanded so that 1 + e is never rounded.
-  template <int kPower>
-  NL_FN V denominator() const {
-    if constexpr (kPower == 1) return fma(lifted, lift.down, 1);
-    if constexpr (kPower == 2) return monic_polynomial(e, 1, 2);
-    if constexpr (kPower == 3) return monic_polynomial(e, 1, 3, 3);
-    if constexpr (kPower == 4) return monic_polynomial(e, 1, 4, 6, 4);
-  }
+  NL_FN V one_plus_e() const { return fma(lifted, lift.down, 1); }
 
   // gain * numerator * e / (1 + e)^kPower: the form of every derivative.
   template <int kPower>
   NL_FN V bell(V numerator, ElementOf<V> gain = 1) const {
-    return lift.lower(decay.times(numerator / denominator<kPower>()), gain);
+    return lift.lower(decay.times(numerator / power_of_one_plus<kPower>(e)), gain);
+  }
+
+  // s(u). `sign` is any number with the sign of u.
+  NL_FN V value(V sign) const { return if_negative(sign, e, V(1)) / one_plus_e(); }
+
+  // gain times a derivative of s at u.
+  template <int kOrder>
+  NL_FN V derivative(V sign, ElementOf<V> gain = 1) const {
+    if constexpr (kOrder == 1) return bell<2>(1, gain);
+    if constexpr (kOrder == 2) return times_sign(bell<3>(e_minus_one(), gain), sign);
+    if constexpr (kOrder == 3) return bell<4>(monic_polynomial(e, 1, -4), gain);
   }
 
   // x s(u). `left` is the -|x| that e was made from.
   NL_FN V swish(V x, V left) const {
-    return if_negative(x, lift.lower(left * lifted), x) / denominator<1>();
+    return if_negative(x, lift.lower(left * lifted), x) / one_plus_e();
   }
 
   // Its derivative, from 1 - x u'(x). The two sides add up to 1.
   NL_FN V swish_slope(V x, V one_minus_x_du) const {
-    const V on_left = lift.lower(fma(lifted, one_minus_x_du, lifted * e) / denominator<2>());
+    const V on_left = lift.lower(fma(lifted, one_minus_x_du, lifted * e) / power_of_one_plus<2>(e));
     return if_negative(x, on_left, 1 - on_left);
   }
 };
+
+// With -|u| = left * scale. kScaled is false where the scale is 1, which saves an operation.
+template <bool kScaled, class V, class T>
+NL_FN Logistic<V> scaled_logistic(V left, T scale, const Lift<T>& lift) {
+  if constexpr (kScaled) {
+    return {exponential_of_product(left, V(scale), lift), lift};
+  } else {
+    return {exponential(left, lift), lift};
+  }
+}
+
+// For an odd function of u = scale x, where u might underflow although the result does not. There
+// the function is linear, so it is taken at a magnified x, and its result shrunk again.
+template <class V, class T = ElementOf<V>>
+struct Magnified {
+  static constexpr T kZoom = by_precision<T>(0x1p70, 0x1p200);
+
+  typename V::Mask tiny;
+  V x;
+
+  NL_FN Magnified(V original, T scale)
+      : tiny(abs(original) < by_precision<T>(0x1p-100, 0x1p-900) / scale),
+        x(select(tiny, original * kZoom, original)) {}
+
+  NL_FN V shrink(V result) const { return select(tiny, result * (1 / kZoom), result); }
+};
+
+// With u = slope x, for a positive power of two.
+template <class V>
+NL_FN Logistic<V> logistic_of(V x, ElementOf<V> slope = 1) {
+  constexpr Lift<ElementOf<V>> kLift;
+  return {exponential(at_least(negative_abs(x) * slope, kLift.end), kLift), kLift};
+}
 
 }  // namespace nonlin

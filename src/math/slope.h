@@ -33,6 +33,17 @@ NL_FN auto piecewise_constant(Slope first_derivative) {
   }
 }
 
+// The derivative of the given order of a curve that is a straight line in a region.
+template <int kOrder, class V>
+NL_FN auto join_to_line(typename V::Mask straight, V curve_derivative,
+                        ElementOf<V> line_slope = 1) {
+  if constexpr (kOrder == 1) {
+    return select(straight, V(line_slope), curve_derivative);
+  } else {
+    return flat_where(straight, curve_derivative);
+  }
+}
+
 template <class V>
 NL_FN V chain(V grad, V slope) {
   return grad * slope;
@@ -55,6 +66,10 @@ NL_FN V scaled(V factor, V slope) {
 template <class V>
 NL_FN PartlyFlat<V> scaled(V factor, PartlyFlat<V> slope) {
   return {slope.flat, factor * slope.elsewhere};
+}
+template <class V>
+NL_FN PartlyFlat<V> scaled(PartlyFlat<V> factor, PartlyFlat<V> slope) {
+  return {factor.flat || slope.flat, factor.elsewhere * slope.elsewhere};
 }
 template <class V>
 NL_FN Flat scaled(V /*factor*/, Flat slope) {

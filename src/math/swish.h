@@ -13,18 +13,18 @@ struct Swish {
   T lowest;  // Below this x, the value and every derivative round to zero.
 
   NL_FN constexpr explicit Swish(T scale)
-      : alpha(scale), lift(alpha < 1 ? 1 / alpha : alpha * alpha), lowest(lift.lowest / alpha) {}
+      : alpha(scale), lift(alpha < 1 ? 1 / alpha : alpha * alpha), lowest(lift.end / alpha) {}
 
   template <class V>
   NL_FN V value(V x) const {
     const V left = left_of(x);
-    return logistic(left).swish(x, left);
+    return scaled_logistic<kScaled>(left, alpha, lift).swish(x, left);
   }
 
   template <int kOrder, class V>
   NL_FN V derivative(V x) const {
     const V left = left_of(x);
-    const Logistic<V> s = logistic(left);
+    const Logistic<V> s = scaled_logistic<kScaled>(left, alpha, lift);
     // With a = alpha |x|. Forming k - a in one rounding keeps its digits near the roots.
     if constexpr (kOrder == 1) {
       return s.swish_slope(x, fma(left, alpha, 1));
@@ -44,15 +44,6 @@ struct Swish {
   template <class V>
   NL_FN V left_of(V x) const {
     return at_least(negative_abs(x), lowest);
-  }
-
-  template <class V>
-  NL_FN Logistic<V> logistic(V left) const {
-    if constexpr (kScaled) {
-      return {exponential_of_product(left, V(alpha), lift), lift};
-    } else {
-      return {exponential(left, lift), lift};
-    }
   }
 };
 

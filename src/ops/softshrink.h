@@ -22,8 +22,13 @@ struct Softshrink {
   NL_FN explicit Softshrink(const T* params) : lambd(params[0]) {}
 
   template <class V>
+  static NL_FN V shrink(V x, V by) {
+    return zero_where(abs(x) <= by, x - times_sign(by, x));
+  }
+
+  template <class V>
   NL_FN V value(V x) const {
-    return zero_where(abs(x) <= lambd, x - times_sign(V(lambd), x));
+    return shrink(x, V(lambd));
   }
 
   template <int kOrder, class V>

@@ -16,12 +16,10 @@ struct Threshold {
       .formula = "value if x <= threshold, else x",
       .kinks = "At the threshold the result is value, and the slope 0.",
       .params = kParams,
-      .objection = [](const Params<double>& params, nonlin_pass pass) -> const char* {
-        const bool ambiguous = pass == NONLIN_BACKWARD_FROM_OUTPUT && params[1] > params[0];
-        return ambiguous ? "value is above threshold, so the output does not determine the "
-                           "derivative; use backward, with the input"
-                         : nullptr;
-      },
+      .output_objection =
+          [](const Params<double>& params) {
+            return params[1] > params[0] ? "value is above threshold" : nullptr;
+          },
   };
 
   T threshold;

@@ -73,8 +73,8 @@ struct Weight {
   nonlin_role role = NONLIN_ROLE_WEIGHT;
 };
 
-// Says why parameters that are each in range cannot serve a pass, or gives null.
-using Objection = const char* (*)(const Params<double>& params, nonlin_pass pass);
+// Says what is wrong with parameters that are each in range, or gives null.
+using Objection = const char* (*)(const Params<double>& params);
 
 struct About {
   const char* name;
@@ -83,8 +83,10 @@ struct About {
   const char* kinks = "";
   nonlin_family family = NONLIN_POINTWISE;
   Weight weight = {};
+  bool halves = false;  // A gated op that takes one tensor: `up`, then `gate`, along `dim`.
   std::span<const Param> params = {};
   Objection objection = nullptr;
+  Objection output_objection = nullptr;  // Where the output does not determine the derivative.
   // The formula costs more than moving the data does. Then 16-bit tensors go through lookup
   // tables, and threads pay off sooner.
   bool costly = false;

@@ -26,7 +26,10 @@ S sigmoid(X x) {
   const S e = exp(-abs(x));
   return (x < 0 ? e : 1) / (1 + e);
 }
-S softplus(X x) { return (x < 0 ? 0 : x) + log1p(exp(-abs(x))); }
+S softplus(X x) {
+  if (abs(x) <= 0) return x / 2 + log(exp(x / 2) + exp(-x / 2));  // Its odd terms cancel exactly.
+  return (x < 0 ? 0 : x) + log1p(exp(-abs(x)));
+}
 
 S logistic(X x, P /*unused*/) { return sigmoid(x); }
 S silu(X x, P /*unused*/) { return x * sigmoid(x); }
@@ -102,7 +105,11 @@ std::vector<Definition> smooth_ops() {
        .value = [](X x, P p) { return x > 0 ? x : p.scale("alpha") * expm1(x / p.scale("alpha")); },
        .inverse = [](X y,
                      P p) { return y >= 0 ? y : p.scale("alpha") * log1p(y / p.scale("alpha")); },
-       .settings = {{{"alpha", 0.3}}, {{"alpha", 70}}, {{"alpha", -1.5}}},
+       .settings = {{{"alpha", 0.3}},
+                    {{"alpha", 7e10}},
+                    {{"alpha", -1.5}},
+                    {{"alpha", 3e-11}},
+                    {{"alpha", -3e-5}}},
        .refused = {{{"alpha", 0}}}},
       {.name = "selu",
        .value = [](X x, P) { return selu_scale() * (x > 0 ? x : selu_alpha() * expm1(x)); },
@@ -122,11 +129,17 @@ std::vector<Definition> smooth_ops() {
              const S beta = p.scale("beta");
              return beta * y > p.scale("threshold") ? y : log(expm1(beta * y)) / beta;
            },
+       .invertible = [](P p) { return p.raw("threshold") >= 20; },
        .unit = [](P p) { return 1 / p.scale("beta"); },
-       .settings = {{{"beta", 0.3}}, {{"beta", 4}, {"threshold", 1000}}, {{"beta", -1.7}}},
+       .settings = {{{"beta", 0.3}},
+                    {{"beta", 1234.5}, {"threshold", 2}},
+                    {{"beta", 1e-9}},
+                    {{"beta", 4}, {"threshold", 1000}},
+                    {{"beta", -1.7}}},
        .refused = {{{"beta", 0}}}},
       {.name = "softsign",
-       .value = [](X x, P) { return x / (1 + abs(x)); },
+       // In PyTorch, |x| has no slope at 0.
+       .value = [](X x, P) { return abs(x) <= 0 ? x : x / (1 + abs(x)); },
        .inverse = [](X y, P) { return y / (1 - abs(y)); }},
       {.name = "sigmoid", .value = logistic, .inverse = [](X y, P) { return log(y / (1 - y)); }},
       {.name = "logsigmoid",
@@ -140,7 +153,7 @@ std::vector<Definition> smooth_ops() {
        .value = [](X x, P p) { return p.scale("cap") * tanh(x / p.scale("cap")); },
        .inverse = [](X y, P p) { return p.scale("cap") * atanh(y / p.scale("cap")); },
        .unit = [](P p) { return p.scale("cap"); },
-       .settings = {{{"cap", 30}}, {{"cap", 0.3}}, {{"cap", 1e6}}},
+       .settings = {{{"cap", 30}}, {{"cap", 0.3}}, {{"cap", 1e11}}, {{"cap", 3e-9}}},
        .refused = {{{"cap", 0}}}},
   };
 }

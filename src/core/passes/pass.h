@@ -5,18 +5,26 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "lanes/scalar_unit.h"
 #include "math/slope.h"
 
 namespace nonlin {
 
-template <class V, int kCount>
-struct Results {
-  V lanes[kCount];
-};
-
 // The forms of pass that 16-bit lookup tables can serve: each result is a function of one operand
 // alone, times other operands.
-enum class Lookup : uint8_t { kNone, kValue, kBackward, kDoubleBackward };
+enum class Lookup : uint8_t { kNone, kValue, kBackward, kDoubleBackward, kGated, kGatedBackward };
+
+// The operand that indexes the tables.
+constexpr int indexed_operand(Lookup lookup) {
+  if (lookup == Lookup::kValue || lookup == Lookup::kGated) return 0;
+  return lookup == Lookup::kDoubleBackward ? 2 : 1;
+}
+
+// A table cannot mark a flat region.
+template <class F, int kOrder>
+inline constexpr bool kNeverFlat = requires(const F f, Scalar<float> x) {
+  x = f.template derivative<kOrder>(x);
+};
 
 // What a pass declares. Operands are numbered inputs first.
 template <int kInputCount, int kOutputCount>
@@ -27,6 +35,12 @@ struct PassShape {
   static constexpr unsigned kWeights =
       0;  // A bit for each operand that is held in the compute type.
   static constexpr Lookup lookup() { return Lookup::kNone; }
+};
+
+// A pass over whole rows: see math/row.h.
+template <class F>
+struct RowPass : PassShape<F::kInputs, F::kOutputs> {
+  F f;
 };
 
 // A formula from the call's parameters, if it takes any.

@@ -2,15 +2,8 @@
 #pragma once
 
 #include "core/passes/pass.h"
-#include "lanes/scalar_unit.h"
 
 namespace nonlin::passes {
-
-// A table cannot mark a flat region.
-template <class F, int kOrder>
-inline constexpr bool kNeverFlat = requires(const F f, Scalar<float> x) {
-  x = f.template derivative<kOrder>(x);
-};
 
 template <class F>
 struct Forward : PassShape<1, 1> {

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "core/job.h"
+#include "core/passes/gated.h"
 #include "core/passes/pointwise.h"
 #include "core/passes/weighted.h"
 
@@ -27,7 +28,8 @@ auto with_order(int order, Visit visit) {
 template <class Forward, class Backward, class DoubleBackward, class Visit>
 auto with_pass(nonlin_pass pass, Visit visit) {
   if (pass == NONLIN_FORWARD) return visit(std::type_identity<Forward>{});
-  if (pass == NONLIN_BACKWARD) return visit(std::type_identity<Backward>{});
+  if (pass == NONLIN_BACKWARD || pass == NONLIN_BACKWARD_FROM_OUTPUT)
+    return visit(std::type_identity<Backward>{});
   return visit(std::type_identity<DoubleBackward>{});
 }
 
@@ -51,6 +53,11 @@ auto with_formula(OneOf<F, Others...> /*formulas*/, const PassId& id, int choice
   }
   if constexpr (kFamily == NONLIN_POINTWISE) {
     return pointwise<F, T>(id, visit);
+  } else if constexpr (kFamily == NONLIN_GATED) {
+    return with_pass<GatedForward<F>, GatedBackward<F>, GatedDoubleBackward<F>>(id.pass, visit);
+  } else if constexpr (kFamily == NONLIN_ROW) {
+    return with_pass<RowPass<typename F::Value>, RowPass<typename F::Backward>,
+                     RowPass<typename F::DoubleBackward>>(id.pass, visit);
   } else {
     return with_pass<WeightedForward<F>, WeightedBackward<F>, WeightedDoubleBackward<F>>(id.pass,
                                                                                          visit);

@@ -1,5 +1,6 @@
 // 16-bit kernels that read an op's results from tables. They run the same passes as the formulas
 // do, so they give the same bits.
+#include "core/passes/gated.h"
 #include "core/passes/pointwise.h"
 #include "cpu/kernels/strip_loop.h"
 #include "cpu/kernels/support.h"
@@ -12,8 +13,14 @@ namespace {
 using V = Vector<float, 4>;
 
 // Stands in for a formula. The pass's output i has the factors in table i.
+template <int kValueTable = 0>
 struct Tables {
   const float* entries;
+
+  template <class Half>
+  NL_FN V value(const Half* x) const {
+    return V::look_up(entries + kValueTable * cpu::kTableEntries, x);
+  }
 
   template <int kOrder, class Half>
   NL_FN V derivative(const Half* x) const {
@@ -21,9 +28,10 @@ struct Tables {
   }
 };
 
-template <class Pass, class Half>
+template <class Pass, Lookup kLookup, class Half>
 void run_with_factors(const void* tables, const cpu::Strip& strip) {
-  run_strip<V, Half, Pass::kInputs - 1>(Pass{{}, {static_cast<const float*>(tables)}}, strip);
+  run_strip<V, Half, indexed_operand(kLookup)>(Pass{{}, {static_cast<const float*>(tables)}},
+                                               strip);
 }
 
 // A forward pass needs no arithmetic: its table holds finished 16-bit results.
@@ -43,8 +51,17 @@ void run_with_values(const void* table, const cpu::Strip& strip) {
 
 template <class Half>
 auto factor_kernel(Lookup lookup) {
-  return lookup == Lookup::kBackward ? run_with_factors<passes::Backward<Tables, 1>, Half>
-                                     : run_with_factors<passes::DoubleBackward<Tables, 1>, Half>;
+  using namespace passes;
+  switch (lookup) {
+    case Lookup::kBackward:
+      return run_with_factors<Backward<Tables<>, 1>, Lookup::kBackward, Half>;
+    case Lookup::kDoubleBackward:
+      return run_with_factors<DoubleBackward<Tables<>, 1>, Lookup::kDoubleBackward, Half>;
+    case Lookup::kGated:
+      return run_with_factors<GatedForward<Tables<>>, Lookup::kGated, Half>;
+    default:
+      return run_with_factors<GatedBackward<Tables<1>>, Lookup::kGatedBackward, Half>;
+  }
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/passes/select.h"
+#include "cpu/kernels/row_loops.h"
 #include "cpu/kernels/strip_loop.h"
 
 namespace nonlin::NONLIN_ISA {
@@ -22,14 +23,20 @@ cpu::Kernel kernel_for(const PassId& id) {
   constexpr bool kConverts = kCostly || Unit<float>::kLanes == 1;
   using Storage = std::conditional_t<kConverts, Compute<Requested>, Requested>;
   return visit_pass<Op, Compute<Storage>>(id, []<class Pass>(std::type_identity<Pass>) {
-    Lookup lookup = Lookup::kNone;
-    if constexpr (kCostly && sizeof(Requested) == 2) lookup = Pass::lookup();
-    return cpu::Kernel{&run_pass<Pass, Storage>,
-                       KernelLanes<Storage>::kCount,
-                       kDTypeOf<Storage>,
-                       Pass::kWeights,
-                       lookup,
-                       kCostly};
+    if constexpr (Op<float>::kAbout.family == NONLIN_ROW) {
+      cpu::Kernel kernel = {};
+      kernel.rows = &kRowKernel<Pass, Storage>;
+      return kernel;
+    } else {
+      Lookup lookup = Lookup::kNone;
+      if constexpr (kCostly && sizeof(Requested) == 2) lookup = Pass::lookup();
+      return cpu::Kernel{&run_pass<Pass, Storage>,
+                         KernelLanes<Storage>::kCount,
+                         kDTypeOf<Storage>,
+                         Pass::kWeights,
+                         lookup,
+                         kCostly};
+    }
   });
 }
 

@@ -41,6 +41,13 @@ struct Block {
 
   NL_DEVICE uint32_t index() const { return blockIdx.x; }
 
+  // The launch's shared memory. A thread may only use its own part: nothing here is a barrier.
+  template <class T>
+  NL_DEVICE T* shared() const {
+    extern __shared__ uint4 launch_memory[];
+    return reinterpret_cast<T*>(launch_memory);
+  }
+
   template <class Work>
   NL_DEVICE void each_thread(Work work) const {
     work(static_cast<int>(threadIdx.x));
@@ -56,6 +63,7 @@ struct Block {
       NL_UNROLL for (uint32_t& word : words) word = __shfl_xor_sync(0xffffffff, word, bit);
       memcpy(&other.mine, words, sizeof(T));
     } else {
+      static_assert(sizeof(T) * kThreads <= 8 << 10, "more than runtime.cpp sets aside");
       __shared__ T values[kThreads];
       values[threadIdx.x] = value.mine;
       __syncthreads();
@@ -72,10 +80,10 @@ __global__ void __launch_bounds__(Body::kThreads) kernel(const __grid_constant__
 }
 
 template <class Body>
-void launch(const Body& body, uint32_t blocks, void* stream) {
+void launch(const Body& body, uint32_t blocks, void* stream, uint32_t shared_bytes = 0) {
   static_assert(sizeof(Body) <= 4096, "too large for a kernel's argument");
   launch_kernel(reinterpret_cast<const void*>(&kernel<Body>), &body, blocks, Body::kThreads,
-                stream);
+                shared_bytes, stream);
 }
 
 }  // namespace nonlin::cuda

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/passes/select.h"
+#include "cuda/kernels/row_body.h"
 #include "cuda/kernels/sum_body.h"
 #include "cuda/launchers.h"
 
@@ -10,11 +11,21 @@ namespace nonlin::cuda {
 template <template <class> class Op, int kSize>
 struct PassLauncher {
   const Job& job;
-  const Plan& plan;
+  const Launch& plans;
 
   template <class Pass>
   void operator()(std::type_identity<Pass> /*pass*/) const {
     const auto pass = make_pass<Pass, ComputeOfSize<kSize>>(job.params.data());
+    if constexpr (Op<float>::kAbout.family == NONLIN_ROW) {
+      launch(RowBody<Pass, kSize>{plans.rows, pass}, plans.rows.blocks, job.options.stream,
+             plans.rows.cache_bytes);
+    } else {
+      launch_elementwise(pass, plans.elementwise);
+    }
+  }
+
+  template <class Pass>
+  void launch_elementwise(const Pass& pass, const Plan& plan) const {
     constexpr bool kEndsInWeight = (Pass::kWeights >> (Pass::kOperands - 1)) != 0;
     if constexpr (kEndsInWeight && Op<float>::kAbout.weight.role == NONLIN_ROLE_WEIGHT) {
       if (job.loop.summed >= 0) {
@@ -27,14 +38,14 @@ struct PassLauncher {
 };
 
 template <template <class> class Op>
-void launch_op(const Job& job, const Plan& plan) {
+void launch_op(const Job& job, const Launch& plans) {
   switch (size_of(job.id.dtype)) {
     case 8:
-      return visit_pass<Op, double>(job.id, PassLauncher<Op, 8>{job, plan});
+      return visit_pass<Op, double>(job.id, PassLauncher<Op, 8>{job, plans});
     case 4:
-      return visit_pass<Op, float>(job.id, PassLauncher<Op, 4>{job, plan});
+      return visit_pass<Op, float>(job.id, PassLauncher<Op, 4>{job, plans});
     default:
-      return visit_pass<Op, float>(job.id, PassLauncher<Op, 2>{job, plan});
+      return visit_pass<Op, float>(job.id, PassLauncher<Op, 2>{job, plans});
   }
 }
 

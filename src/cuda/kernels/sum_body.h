@@ -17,7 +17,7 @@ struct SumBody {
   SumPlan sums;
   Pass pass;
 
-  // A sum for each element of a thread's packet. float64 is wide enough for float32 terms.
+  // A sum for each element of a thread's packet.
   struct Columns {
     Sum sum[kCount];
   };
@@ -59,12 +59,7 @@ struct SumBody {
       Run<kSize> terms = {};
       share.apply(pass, &terms);
       NL_UNROLL for (int e = 0; e < kCount; ++e) {
-        const double term = share.place(0).holds(e) ? terms.value[e] : 0;
-        if constexpr (kSize == 8) {
-          columns.sum[e].add(term);
-        } else {
-          columns.sum[e].high += term;
-        }
+        columns.sum[e].add_term(share.place(0).holds(e) ? terms.value[e] : 0);
       }
     }
     return columns;

@@ -18,6 +18,7 @@ struct Launch {
   int device;
   cudaStream_t stream;
   uint32_t blocks;
+  size_t shared_bytes;
 };
 
 // Tests read and set these.
@@ -38,6 +39,7 @@ struct Schedule {
   [[noreturn]] static void broken(const char* rule);
 
   std::vector<int> order;
+  std::vector<char> shared;  // Exactly what the launch asked for.
   uint32_t block = 0;
   int thread = -1;  // Outside of each_thread.
 };

@@ -41,6 +41,11 @@ struct Block {
 
   [[nodiscard]] uint32_t index() const { return emulator::schedule.block; }
 
+  template <class T>
+  [[nodiscard]] T* shared() const {
+    return reinterpret_cast<T*>(emulator::schedule.shared.data());
+  }
+
   template <class Work>
   void each_thread(Work work) const {
     emulator::schedule.each_thread(
@@ -69,12 +74,12 @@ struct Block {
 };
 
 template <class Body>
-void launch(const Body& body, uint32_t blocks, void* stream) {
+void launch(const Body& body, uint32_t blocks, void* stream, uint32_t shared_bytes = 0) {
   static_assert(sizeof(Body) <= 4096, "too large for a kernel's argument");
   static constexpr emulator::Kernel kKernel = {
       sizeof(Body),
       [](const void* copy) { (*static_cast<const Body*>(copy))(Block<Body::kThreads>{}); }};
-  launch_kernel(&kKernel, &body, blocks, Body::kThreads, stream);
+  launch_kernel(&kKernel, &body, blocks, Body::kThreads, shared_bytes, stream);
 }
 
 }  // namespace nonlin::cuda

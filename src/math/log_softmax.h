@@ -1,0 +1,78 @@
+// log(softmax(x)) and its derivatives, as row formulas.
+#pragma once
+
+#include "math/log.h"
+#include "math/softmax.h"
+
+namespace nonlin {
+
+// x - max - log1p(rest). The greatest entry's own term stays out of the sum, so that a dominant
+// logit keeps its digits; the second sum counts how many entries tie for it.
+template <class T>
+struct LogSoftmaxValue : RowFormula<1, 1, 2> {
+  static constexpr bool kFindsMax = true;
+  using Exponentials = RowExponentials<T>;
+
+  template <class V>
+  NL_FN V key(V x) const {
+    return x;
+  }
+
+  template <class V>
+  NL_FN Results<V, 4> start(V max) const {
+    const auto [offset, least, shifter] = Exponentials::around(max).lanes;
+    return {{offset, least, shifter, max}};
+  }
+
+  template <class V>
+  NL_FN Results<V, 2> terms(const Results<V, 4>& row, V x) const {
+    const auto [offset, least, shifter, max] = row.lanes;
+    return {{zero_where(x == max, Exponentials::of(x, offset, least, shifter)),
+             select(x == max, V(1), V(0))}};
+  }
+
+  template <class V>
+  NL_FN Results<V, 2> finish(const Results<V, 4>& row, const Results<V, 2>& sums) const {
+    const auto [offset, least, shifter, max] = row.lanes;
+    const auto [others, ties] = sums.lanes;
+    return {{max, log1p(others / Exponentials::of(max, offset, least, shifter) + (ties - 1))}};
+  }
+
+  template <class V>
+  NL_FN Results<V, 1> apply(const Results<V, 2>& row, V x) const {
+    return {{(x - row.lanes[0]) - row.lanes[1]}};
+  }
+};
+
+// v e^y, for a log-probability y.
+template <class V>
+NL_FN V times_probability(V v, V y) {
+  constexpr Lift<ElementOf<V>> kLift;
+  return v * kLift.lower(exponential(clamp(y, kLift.end, 1), kLift).value());
+}
+
+struct LogSoftmaxBackward : RowFormula<2, 1, 1> {
+  template <class V>
+  NL_FN Results<V, 1> terms(Results<V, 1> /*row*/, V grad, V /*y*/) const {
+    return {{grad}};
+  }
+
+  template <class V>
+  NL_FN Results<V, 1> apply(Results<V, 1> sums, V grad, V y) const {
+    return {{grad - times_probability(sums.lanes[0], y)}};
+  }
+};
+
+struct LogSoftmaxDoubleBackward : RowFormula<3, 2, 2> {
+  template <class V>
+  NL_FN Results<V, 2> terms(Results<V, 1> /*row*/, V grad_grad, V grad, V y) const {
+    return {{times_probability(grad_grad, y), grad}};
+  }
+
+  template <class V>
+  NL_FN Results<V, 2> apply(const Results<V, 2>& sums, V grad_grad, V /*grad*/, V y) const {
+    return {{grad_grad - sums.lanes[0], -times_probability(grad_grad, y) * sums.lanes[1]}};
+  }
+};
+
+}  // namespace nonlin

@@ -1,0 +1,64 @@
+// log(1 + e^(beta x)) / beta and its derivatives, for beta of either sign.
+#pragma once
+
+#include "math/log.h"
+#include "math/logistic.h"
+
+namespace nonlin {
+
+// kScaled is false where beta is 1 or -1, which saves an operation.
+template <class T, bool kScaled = true>
+struct SmoothRamp {
+  T beta;
+  T magnitude;
+  Lift<T> lift;
+  T lowest;  // Of -|x|.
+
+  NL_FN constexpr explicit SmoothRamp(T scale)
+      : beta(scale),
+        magnitude(beta < 0 ? -beta : beta),
+        lift(magnitude < 1 ? 1 / magnitude : beta * beta),
+        lowest(lift.end / magnitude) {}
+
+  template <class V>
+  NL_FN V value(V x) const {
+    const Logistic<V> s = logistic(x);
+    return lift.lower(s.lifted / log1p_divisor(s.e), 1 / beta) + if_negative(x * beta, V(0), x);
+  }
+
+  template <int kOrder, class V>
+  NL_FN V derivative(V x) const {
+    if constexpr (kOrder == 1) {
+      return logistic(x).value(x * beta);
+    } else if constexpr (kOrder == 2) {
+      return logistic(x).template derivative<1>(x, beta);
+    } else {
+      const Magnified<V> at(x, magnitude);
+      return at.shrink(logistic(at.x).template derivative<2>(x * beta, beta * beta));
+    }
+  }
+
+  // An output has beta's sign, and gives 1 - s = e^-|beta y| for the logistic function s.
+  template <int kOrder, class V>
+  NL_FN V derivative_from_output(V y) const {
+    const Logistic<V> complement = logistic(y);
+    const V s = abs(complement.e_minus_one());
+    if constexpr (kOrder == 1) return s;
+    if constexpr (kOrder == 2) return lift.lower(complement.decay.times(s), beta);
+    if constexpr (kOrder ==
+                  3) {  // 1 - 2 s is e^(ln 2 - |beta y|) - 1, which keeps its digits at 0.
+      constexpr T kLn2Rest = by_precision<T>(-1.904654299957768e-09, 2.3190468138462996e-17);
+      const V t = at_least(fnma(abs(y), magnitude, kLn2) + kLn2Rest, -64);
+      const V skew = exponential(t, Lift<T>::none()).minus_one(Lift<T>::none());
+      return lift.lower(complement.decay.times(s * skew), beta * beta);
+    }
+  }
+
+ private:
+  template <class V>
+  NL_FN Logistic<V> logistic(V x) const {
+    return scaled_logistic<kScaled>(at_least(negative_abs(x), lowest), magnitude, lift);
+  }
+};
+
+}  // namespace nonlin

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "math/exp.h"
+#include "ops/op.h"
+
+namespace nonlin::ops {
+
+// With a negative alpha the exponential grows to the left.
+template <class T>
+struct Celu {
+  static constexpr Param kParams[] = {scale("alpha", 1, "Minus the limit on the left.")};
+  static constexpr About kAbout = {
+      .name = "celu",
+      .doc = "The exponential linear unit whose slope is continuous for every alpha.",
+      .formula = "x if x > 0, else alpha (exp(x / alpha) - 1)",
+      .kinks = "At 0 the derivatives are those of the left side.",
+      .params = kParams,
+      .costly = true,
+  };
+
+  // gain e^(x / alpha), with its own lift, as the gains differ by powers of alpha.
+  struct Term {
+    T gain;
+    Lift<T> lift;
+
+    NL_FN Term(T alpha, T factor)
+        : gain(factor), lift(alpha > 0 ? Lift<T>(gain) : Lift<T>::rising(gain)) {}
+  };
+
+  T alpha;
+  Quotient<T> inverse;
+  Term terms[4];  // By order.
+
+  NL_FN explicit Celu(const T* params)
+      : alpha(params[0]),
+        inverse(1, alpha),
+        terms{{alpha, alpha}, {alpha, 1}, {alpha, inverse.high}, {alpha, inverse.high / alpha}} {}
+
+  // Where x / alpha might underflow, the value rounds to x anyway.
+  template <class V>
+  NL_FN V value(V x) const {
+    const Term& term = terms[0];
+    const T straight = (alpha < 0 ? alpha : -alpha) * by_precision<T>(0x1p-30, 0x1p-60);
+    return select(x > straight, x, left(x, term).minus_one(term.lift) * (alpha * term.lift.down));
+  }
+
+  template <int kOrder, class V>
+  NL_FN auto derivative(V x) const {
+    const Term& term = terms[kOrder];
+    return join_to_line<kOrder>(x > 0, left(x, term).value() * (term.gain * term.lift.down));
+  }
+
+  template <int kOrder, class V>
+  NL_FN auto derivative_from_output(V y) const {
+    return join_to_line<kOrder>(y > 0, (y + alpha) * (terms[kOrder].gain / alpha));
+  }
+
+ private:
+  template <class V>
+  NL_FN Exponential<V> left(V x, const Term& term) const {
+    return exponential_of_product(at_least(x, term.lift.end * alpha), inverse, term.lift);
+  }
+};
+
+}  // namespace nonlin::ops

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "math/swish.h"
+#include "ops/op.h"
+
+namespace nonlin::ops {
+
+template <class T>
+struct QuickGelu {
+  static constexpr About kAbout = {
+      .name = "quick_gelu",
+      .doc = "The sigmoid approximation of GELU, as CLIP uses it.",
+      .formula = "x sigmoid(1.702 x)",
+      .costly = true,
+  };
+
+  static constexpr T kAlpha = static_cast<T>(1.702);
+
+  template <class V>
+  NL_FN V value(V x) const {
+    return Swish<T>(kAlpha).value(x);
+  }
+
+  template <int kOrder, class V>
+  NL_FN auto derivative(V x) const {
+    return Swish<T>(kAlpha).template derivative<kOrder>(x);
+  }
+};
+
+}  // namespace nonlin::ops

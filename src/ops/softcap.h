@@ -1,0 +1,65 @@
+#pragma once
+
+#include "math/tanh.h"
+#include "ops/op.h"
+
+namespace nonlin::ops {
+
+template <class T>
+struct Softcap {
+  static constexpr Param kParams[] = {
+      scale("cap", Param::kRequired, "The limit of the result.").not_negative()};
+  static constexpr About kAbout = {
+      .name = "softcap",
+      .doc = "Holds elements smoothly within a cap, as is done to logits.",
+      .formula = "cap tanh(x / cap)",
+      .params = kParams,
+      .costly = true,
+  };
+
+  T cap;
+  T inverse;
+  Quotient<T> slope;  // Of the logistic function's argument.
+  Lift<T> lift;
+
+  NL_FN explicit Softcap(const T* params)
+      : cap(params[0]), inverse(1 / cap), slope(2, cap), lift(cap < 1 ? inverse * inverse : 1) {}
+
+  // Both sides correct an exact number, x or cap, so rounding x / cap costs little.
+  template <class V>
+  NL_FN V value(V x) const {
+    const V square = (x * inverse) * (x * inverse);
+    const V near = fnma(x, square / tanh_cube_ratio(square), x);
+    const V far = times_sign(fnma(tanh_complement(logistic(x)), cap, cap), x);
+    return select(square < 0.5, near, far);
+  }
+
+  template <int kOrder, class V>
+  NL_FN auto derivative(V x) const {
+    if constexpr (kOrder == 2) {
+      const Magnified<V> at(x, inverse);
+      return at.shrink(tanh_derivative<2>(logistic(at.x), x, inverse));
+    } else {
+      return tanh_derivative<kOrder>(logistic(x), x, kOrder == 1 ? 1 : inverse / cap);
+    }
+  }
+
+  template <int kOrder, class V>
+  NL_FN auto derivative_from_output(V y) const {
+    const V first = ((cap - y) / cap) * ((cap + y) / cap);
+    if constexpr (kOrder == 2) {
+      return y * (-2 * inverse / cap) * first;
+    } else {
+      return tanh_derivative_from<kOrder>(y / cap, first) * (kOrder == 1 ? 1 : inverse / cap);
+    }
+  }
+
+ private:
+  template <class V>
+  NL_FN Logistic<V> logistic(V x) const {
+    return {exponential_of_product(at_least(negative_abs(x), lift.end * cap / 2), slope, lift),
+            lift};
+  }
+};
+
+}  // namespace nonlin::ops

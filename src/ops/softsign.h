@@ -1,0 +1,41 @@
+#pragma once
+
+#include "ops/op.h"
+
+namespace nonlin::ops {
+
+// Powers of 1 + |x| would overflow while the derivatives are still above zero, so it is divided by
+// again and again.
+template <class T>
+struct Softsign {
+  static constexpr About kAbout = {
+      .name = "softsign",
+      .doc = "A sigmoid with polynomial tails.",
+      .formula = "x / (1 + |x|)",
+      .kinks = "At 0 the second and third derivatives are 0.",
+  };
+
+  template <class V>
+  NL_FN V value(V x) const {
+    const V a = at_most(abs(x), Format<T>::kLargest);
+    return times_sign(a / (1 + a), x);
+  }
+
+  template <int kOrder, class V>
+  NL_FN auto derivative(V x) const {
+    const V d = 1 + abs(x);
+    if constexpr (kOrder == 1) return 1 / d / d;
+    if constexpr (kOrder == 2) return flat_where(x == 0, times_sign(-2 / d / d / d, x));
+    if constexpr (kOrder == 3) return flat_where(x == 0, 6 / d / d / d / d);
+  }
+
+  template <int kOrder, class V>
+  NL_FN auto derivative_from_output(V y) const {
+    const V r = 1 - abs(y);
+    if constexpr (kOrder == 1) return r * r;
+    if constexpr (kOrder == 2) return flat_where(y == 0, times_sign(r * r * r * -2, y));
+    if constexpr (kOrder == 3) return flat_where(y == 0, (r * r) * (r * r) * 6);
+  }
+};
+
+}  // namespace nonlin::ops
