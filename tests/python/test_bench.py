@@ -120,6 +120,32 @@ def test_a_row_must_meet_all_its_targets(times, verdict):
     assert verdict in report.table(report.environment(["torch"]), [record])
 
 
+def test_the_catalogue_has_a_peer_and_two_passes_for_every_op():
+    from nonlin.bench.peers import torch_eager
+
+    rows = [row for row in SUITES["catalogue"](1) if row.case.dtype == "bfloat16"]
+    assert [row.case.variant for row in rows] == np.repeat(case.variants(), 2).tolist()
+    assert {row.case.op.name for row in rows} == set(torch_eager.TABLE)
+    for row in rows:
+        assert (
+            "torch"
+            in measure.time_case(dataclasses.replace(row.case, size=SIZE), ["torch"], 1).best
+        ), row
+
+
+@pytest.mark.parametrize(
+    ("ratios", "verdict"), [([1, 6.4] * 15, "met"), ([1, 6] * 15, "missed"), ([9] * 29, None)]
+)
+def test_a_geometric_mean_is_judged_when_it_is_whole(ratios, verdict):
+    rows = [row for row in SUITES["catalogue"](1) if row.mean and row.case.dtype == "float32"]
+    results = [measure.Result({"nonlin": 1, "torch": ratio}) for ratio in ratios]
+    records = list(map(report.timed, rows, results))
+    (mean,) = report.means(rows, records)
+    assert mean.get("verdict") == verdict
+    table = report.table(report.environment(["torch"]), records, [mean])
+    assert f"target 2.5x: {verdict or 'not judged'}" in table
+
+
 def test_weighing_sees_hidden_scratch(monkeypatch):
     monkeypatch.setattr(baselines, "ours", lambda work: timing.Runner(lambda: np.ones(8 * case.MI)))
     assert measure.extra_memory(Case("elu", "all", "float32", SIZE, 1)) > 32

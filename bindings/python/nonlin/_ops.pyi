@@ -30,6 +30,58 @@ value if x <= threshold, else x
 """
 
 @type_check_only
+class _Relu(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+relu: _Relu
+"""The rectified linear unit.
+
+max(x, 0)
+"""
+
+@type_check_only
+class _Relu6(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+relu6: _Relu6
+"""A ReLU that saturates at 6.
+
+min(max(x, 0), 6)
+"""
+
+@type_check_only
+class _Hardtanh(Op):
+    def __call__(self, x: _A | _Values, min_val: float = -1.0, max_val: float = 1.0, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, min_val: float = -1.0, max_val: float = 1.0, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, min_val: float = -1.0, max_val: float = 1.0, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, min_val: float = -1.0, max_val: float = 1.0, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+hardtanh: _Hardtanh
+"""Clamps elements to an interval.
+
+min(max(x, min_val), max_val)
+"""
+
+@type_check_only
+class _LeakyRelu(Op):
+    def __call__(self, x: _A | _Values, negative_slope: float = 0.01, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, negative_slope: float = 0.01, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, negative_slope: float = 0.01, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, negative_slope: float = 0.01, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+leaky_relu: _LeakyRelu
+"""A ReLU with a slope on the left.
+
+x if x > 0, else negative_slope x
+"""
+
+@type_check_only
 class _Hardshrink(Op):
     def __call__(self, x: _A | _Values, lambd: float = 0.5, *, out: _Array | None = None, stream: object = None) -> _A: ...
     def backward(self, grad: _Input, x: _A | _Values, lambd: float = 0.5, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
@@ -56,6 +108,18 @@ softshrink: _Softshrink
 """
 
 @type_check_only
+class _Tanhshrink(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+tanhshrink: _Tanhshrink
+"""What tanh takes away: a smooth softshrink.
+
+x - tanh(x)
+"""
+
+@type_check_only
 class _Elu(Op):
     def __call__(self, x: _A | _Values, alpha: float = 1.0, *, out: _Array | None = None, stream: object = None) -> _A: ...
     def backward(self, grad: _Input, x: _A | _Values, alpha: float = 1.0, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
@@ -66,6 +130,32 @@ elu: _Elu
 """The exponential linear unit.
 
 x if x > 0, else alpha (exp(x) - 1)
+"""
+
+@type_check_only
+class _Celu(Op):
+    def __call__(self, x: _A | _Values, alpha: float = 1.0, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, alpha: float = 1.0, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, alpha: float = 1.0, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, alpha: float = 1.0, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+celu: _Celu
+"""The exponential linear unit whose slope is continuous for every alpha.
+
+x if x > 0, else alpha (exp(x / alpha) - 1)
+"""
+
+@type_check_only
+class _Selu(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+selu: _Selu
+"""The scaled exponential linear unit of self-normalising networks.
+
+1.0507009873554805 elu(x, alpha=1.6732632423543772)
 """
 
 @type_check_only
@@ -93,6 +183,146 @@ x sigmoid(x)
 """
 
 @type_check_only
+class _Mish(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+mish: _Mish
+"""A smooth, self-gated ReLU.
+
+x tanh(softplus(x))
+"""
+
+@type_check_only
+class _Softplus(Op):
+    def __call__(self, x: _A | _Values, beta: float = 1.0, threshold: float = 20.0, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, beta: float = 1.0, threshold: float = 20.0, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, beta: float = 1.0, threshold: float = 20.0, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, beta: float = 1.0, threshold: float = 20.0, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+softplus: _Softplus
+"""A smooth ReLU.
+
+x if beta x > threshold, else log(1 + exp(beta x)) / beta
+"""
+
+@type_check_only
+class _Softsign(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+softsign: _Softsign
+"""A sigmoid with polynomial tails.
+
+x / (1 + |x|)
+"""
+
+@type_check_only
+class _Sigmoid(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+sigmoid: _Sigmoid
+"""The logistic function.
+
+1 / (1 + exp(-x))
+"""
+
+@type_check_only
+class _Logsigmoid(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+logsigmoid: _Logsigmoid
+"""The logarithm of the logistic function.
+
+-log(1 + exp(-x))
+"""
+
+@type_check_only
+class _Tanh(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+tanh: _Tanh
+"""The hyperbolic tangent.
+
+tanh(x)
+"""
+
+@type_check_only
+class _Hardsigmoid(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+hardsigmoid: _Hardsigmoid
+"""A piecewise linear sigmoid.
+
+min(max(x + 3, 0), 6) / 6
+"""
+
+@type_check_only
+class _Hardswish(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+hardswish: _Hardswish
+"""A piecewise quadratic swish.
+
+x hardsigmoid(x)
+"""
+
+@type_check_only
+class _QuickGelu(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+quick_gelu: _QuickGelu
+"""The sigmoid approximation of GELU, as CLIP uses it.
+
+x sigmoid(1.702 x)
+"""
+
+@type_check_only
+class _ReluSquared(Op):
+    def __call__(self, x: _A | _Values, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+relu_squared: _ReluSquared
+"""The square of a ReLU.
+
+max(x, 0)^2
+"""
+
+@type_check_only
+class _Softcap(Op):
+    def __call__(self, x: _A | _Values, cap: float, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, cap: float, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, cap: float, *, order: int = 1, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, cap: float, *, order: int = 1, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+softcap: _Softcap
+"""Holds elements smoothly within a cap, as is done to logits.
+
+cap tanh(x / cap)
+"""
+
+@type_check_only
 class _Prelu(Op):
     def __call__(self, x: _A | _Values, weight: _Input, dim: int = 1, *, out: _Array | None = None, stream: object = None) -> _A: ...
     def backward(self, grad: _Input, x: _A | _Values, weight: _Input, dim: int = 1, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, accumulate: bool = False, scale: float = 1.0, stream: object = None) -> tuple[_A | Any, Any]: ...
@@ -102,4 +332,136 @@ prelu: _Prelu
 """A leaky ReLU whose slope is learned, shared or per channel.
 
 x if x > 0, else weight x
+"""
+
+@type_check_only
+class _SoftThreshold(Op):
+    def __call__(self, x: _A | _Values, threshold: _Input, dim: int = -1, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, threshold: _Input, dim: int = -1, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, accumulate: bool = False, scale: float = 1.0, stream: object = None) -> tuple[_A | Any, Any]: ...
+    def double_backward(self, gg_x: _Input | None, gg_threshold: _Input | None, grad: _A | _Values, x: _A | _Values, threshold: _Input, dim: int = -1, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None, _Array | None] | None = None, accumulate: bool = False, scale: float = 1.0, stream: object = None) -> tuple[_A | Any, _A | Any, Any]: ...
+
+soft_threshold: _SoftThreshold
+"""A softshrink whose threshold is learned, shared or per feature.
+
+softshrink(x, max(threshold, 0))
+"""
+
+@type_check_only
+class _Jumprelu(Op):
+    def __call__(self, x: _A | _Values, threshold: _Input, dim: int = -1, bandwidth: float = 0.001, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, threshold: _Input, dim: int = -1, bandwidth: float = 0.001, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, accumulate: bool = False, scale: float = 1.0, stream: object = None) -> tuple[_A | Any, Any]: ...
+    def double_backward(self, gg_x: _Input | None, gg_threshold: _Input | None, grad: _A | _Values, x: _A | _Values, threshold: _Input, dim: int = -1, bandwidth: float = 0.001, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None, _Array | None] | None = None, accumulate: bool = False, scale: float = 1.0, stream: object = None) -> tuple[_A | Any, _A | Any, Any]: ...
+
+jumprelu: _Jumprelu
+"""Zeroes elements at or below a learned threshold, as in sparse autoencoders.
+
+0 if x <= threshold, else x
+"""
+
+@type_check_only
+class _Rrelu(Op):
+    def __call__(self, x: _A | _Values, slopes: _Input, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, slopes: _Input, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, Any]: ...
+    def double_backward(self, gg_x: _Input | None, gg_slopes: _Input | None, grad: _A | _Values, x: _A | _Values, slopes: _Input, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any, Any]: ...
+
+rrelu: _Rrelu
+"""A leaky ReLU with a random slope for each element, which the caller draws. To evaluate, use leaky_relu with their mean.
+
+x if x > 0, else slopes x
+"""
+
+@type_check_only
+class _Swiglu(Op):
+    def __call__(self, gate: _A | _Values, up: _Input, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, gate: _A | _Values, up: _A | _Values, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+    def double_backward(self, gg_gate: _Input | None, gg_up: _Input | None, grad: _A | _Values, gate: _A | _Values, up: _A | _Values, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any, _A | Any]: ...
+
+swiglu: _Swiglu
+"""The SiLU-gated linear unit of Llama and its kin.
+
+silu(gate) up
+"""
+
+@type_check_only
+class _Geglu(Op):
+    def __call__(self, gate: _A | _Values, up: _Input, approximate: Literal["none", "tanh"] = "none", *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, gate: _A | _Values, up: _A | _Values, approximate: Literal["none", "tanh"] = "none", *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+    def double_backward(self, gg_gate: _Input | None, gg_up: _Input | None, grad: _A | _Values, gate: _A | _Values, up: _A | _Values, approximate: Literal["none", "tanh"] = "none", *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any, _A | Any]: ...
+
+geglu: _Geglu
+"""The GELU-gated linear unit of T5 and Gemma.
+
+gelu(gate) up
+"""
+
+@type_check_only
+class _Reglu(Op):
+    def __call__(self, gate: _A | _Values, up: _Input, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, gate: _A | _Values, up: _A | _Values, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+    def double_backward(self, gg_gate: _Input | None, gg_up: _Input | None, grad: _A | _Values, gate: _A | _Values, up: _A | _Values, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any, _A | Any]: ...
+
+reglu: _Reglu
+"""The ReLU-gated linear unit.
+
+relu(gate) up
+"""
+
+@type_check_only
+class _ClampedSwiglu(Op):
+    def __call__(self, gate: _A | _Values, up: _Input, alpha: float = 1.702, limit: float = 7.0, offset: float = 1.0, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, gate: _A | _Values, up: _A | _Values, alpha: float = 1.702, limit: float = 7.0, offset: float = 1.0, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+    def double_backward(self, gg_gate: _Input | None, gg_up: _Input | None, grad: _A | _Values, gate: _A | _Values, up: _A | _Values, alpha: float = 1.702, limit: float = 7.0, offset: float = 1.0, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any, _A | Any]: ...
+
+clamped_swiglu: _ClampedSwiglu
+"""The clamped SwiGLU of gpt-oss.
+
+g sigmoid(alpha g) (min(max(up, -limit), limit) + offset), with g = min(gate, limit)
+"""
+
+@type_check_only
+class _Glu(Op):
+    def __call__(self, x: _A | _Values, dim: int = -1, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward(self, grad: _Input, x: _A | _Values, dim: int = -1, *, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward(self, grad_grad: _Input | None, grad: _A | _Values, x: _A | _Values, dim: int = -1, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+glu: _Glu
+"""The gated linear unit: the first half of x, gated by the second.
+
+a sigmoid(b), for the halves a and b of x along dim
+"""
+
+@type_check_only
+class _Softmax(Op):
+    def __call__(self, x: _A | _Values, dim: int = -1, masked: Literal["nan", "zero"] = "nan", *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, dim: int = -1, masked: Literal["nan", "zero"] = "nan", *, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward_from_output(self, grad_grad: _Input | None, grad: _A | _Values, y: _A | _Values, dim: int = -1, masked: Literal["nan", "zero"] = "nan", *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+softmax: _Softmax
+"""Turns each row of logits into probabilities.
+
+exp(x) / sum(exp(x))
+"""
+
+@type_check_only
+class _LogSoftmax(Op):
+    def __call__(self, x: _A | _Values, dim: int = -1, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, dim: int = -1, *, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward_from_output(self, grad_grad: _Input | None, grad: _A | _Values, y: _A | _Values, dim: int = -1, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+log_softmax: _LogSoftmax
+"""Turns each row of logits into log-probabilities.
+
+x - log(sum(exp(x)))
+"""
+
+@type_check_only
+class _Softmin(Op):
+    def __call__(self, x: _A | _Values, dim: int = -1, *, out: _Array | None = None, stream: object = None) -> _A: ...
+    def backward_from_output(self, grad: _Input, y: _A | _Values, dim: int = -1, *, needs: Sequence[bool] | None = None, out: _Array | None = None, stream: object = None) -> _A: ...
+    def double_backward_from_output(self, grad_grad: _Input | None, grad: _A | _Values, y: _A | _Values, dim: int = -1, *, needs: Sequence[bool] | None = None, out: tuple[_Array | None, _Array | None] | None = None, stream: object = None) -> tuple[_A | Any, _A | Any]: ...
+
+softmin: _Softmin
+"""Turns each row of costs into probabilities.
+
+softmax(-x)
 """

@@ -12,6 +12,8 @@ inline namespace v1 {
 
 enum class Approximate { kNone, kTanh };
 
+enum class Masked { kNan, kZero };
+
 struct ThresholdParams {
   /// The largest element that is replaced.
   Required<double> threshold;
@@ -30,6 +32,72 @@ struct Threshold : detail::ForwardX<ThresholdParams> {
 /// Replaces elements at or below a threshold.
 /// value if x <= threshold, else x
 inline constexpr Threshold threshold{};
+
+struct ReluParams {
+  static constexpr const char* kOp = "relu";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Relu : detail::ForwardX<ReluParams> {
+  using Params = ReluParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// The rectified linear unit.
+/// max(x, 0)
+inline constexpr Relu relu{};
+
+struct Relu6Params {
+  static constexpr const char* kOp = "relu6";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Relu6 : detail::ForwardX<Relu6Params> {
+  using Params = Relu6Params;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// A ReLU that saturates at 6.
+/// min(max(x, 0), 6)
+inline constexpr Relu6 relu6{};
+
+struct HardtanhParams {
+  /// The least result.
+  double min_val = -1.0;
+  /// The greatest result.
+  double max_val = 1.0;
+  static constexpr const char* kOp = "hardtanh";
+  auto values() const { return detail::as_doubles(min_val, max_val); }
+};
+struct Hardtanh : detail::ForwardX<HardtanhParams> {
+  using Params = HardtanhParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// Clamps elements to an interval.
+/// min(max(x, min_val), max_val)
+inline constexpr Hardtanh hardtanh{};
+
+struct LeakyReluParams {
+  /// The slope on the left.
+  double negative_slope = 0.01;
+  static constexpr const char* kOp = "leaky_relu";
+  auto values() const { return detail::as_doubles(negative_slope); }
+};
+struct LeakyRelu : detail::ForwardX<LeakyReluParams> {
+  using Params = LeakyReluParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// A ReLU with a slope on the left.
+/// x if x > 0, else negative_slope x
+inline constexpr LeakyRelu leaky_relu{};
 
 struct HardshrinkParams {
   /// Half the width of the band that becomes zero.
@@ -65,6 +133,20 @@ struct Softshrink : detail::ForwardX<SoftshrinkParams> {
 /// 0 if |x| <= lambd, else x - sign(x) lambd
 inline constexpr Softshrink softshrink{};
 
+struct TanhshrinkParams {
+  static constexpr const char* kOp = "tanhshrink";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Tanhshrink : detail::ForwardX<TanhshrinkParams> {
+  using Params = TanhshrinkParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// What tanh takes away: a smooth softshrink.
+/// x - tanh(x)
+inline constexpr Tanhshrink tanhshrink{};
+
 struct EluParams {
   /// Minus the limit on the left.
   double alpha = 1.0;
@@ -81,6 +163,38 @@ struct Elu : detail::ForwardX<EluParams> {
 /// The exponential linear unit.
 /// x if x > 0, else alpha (exp(x) - 1)
 inline constexpr Elu elu{};
+
+struct CeluParams {
+  /// Minus the limit on the left.
+  double alpha = 1.0;
+  static constexpr const char* kOp = "celu";
+  auto values() const { return detail::as_doubles(alpha); }
+};
+struct Celu : detail::ForwardX<CeluParams> {
+  using Params = CeluParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// The exponential linear unit whose slope is continuous for every alpha.
+/// x if x > 0, else alpha (exp(x / alpha) - 1)
+inline constexpr Celu celu{};
+
+struct SeluParams {
+  static constexpr const char* kOp = "selu";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Selu : detail::ForwardX<SeluParams> {
+  using Params = SeluParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// The scaled exponential linear unit of self-normalising networks.
+/// 1.0507009873554805 elu(x, alpha=1.6732632423543772)
+inline constexpr Selu selu{};
 
 struct GeluParams {
   /// The exact form, or the one with tanh.
@@ -112,6 +226,174 @@ struct Silu : detail::ForwardX<SiluParams> {
 /// x sigmoid(x)
 inline constexpr Silu silu{};
 
+struct MishParams {
+  static constexpr const char* kOp = "mish";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Mish : detail::ForwardX<MishParams> {
+  using Params = MishParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// A smooth, self-gated ReLU.
+/// x tanh(softplus(x))
+inline constexpr Mish mish{};
+
+struct SoftplusParams {
+  /// The sharpness of the bend.
+  double beta = 1.0;
+  /// The result is x where beta x is above this.
+  double threshold = 20.0;
+  static constexpr const char* kOp = "softplus";
+  auto values() const { return detail::as_doubles(beta, threshold); }
+};
+struct Softplus : detail::ForwardX<SoftplusParams> {
+  using Params = SoftplusParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// A smooth ReLU.
+/// x if beta x > threshold, else log(1 + exp(beta x)) / beta
+inline constexpr Softplus softplus{};
+
+struct SoftsignParams {
+  static constexpr const char* kOp = "softsign";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Softsign : detail::ForwardX<SoftsignParams> {
+  using Params = SoftsignParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// A sigmoid with polynomial tails.
+/// x / (1 + |x|)
+inline constexpr Softsign softsign{};
+
+struct SigmoidParams {
+  static constexpr const char* kOp = "sigmoid";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Sigmoid : detail::ForwardX<SigmoidParams> {
+  using Params = SigmoidParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// The logistic function.
+/// 1 / (1 + exp(-x))
+inline constexpr Sigmoid sigmoid{};
+
+struct LogsigmoidParams {
+  static constexpr const char* kOp = "logsigmoid";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Logsigmoid : detail::ForwardX<LogsigmoidParams> {
+  using Params = LogsigmoidParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// The logarithm of the logistic function.
+/// -log(1 + exp(-x))
+inline constexpr Logsigmoid logsigmoid{};
+
+struct TanhParams {
+  static constexpr const char* kOp = "tanh";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Tanh : detail::ForwardX<TanhParams> {
+  using Params = TanhParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// The hyperbolic tangent.
+/// tanh(x)
+inline constexpr Tanh tanh{};
+
+struct HardsigmoidParams {
+  static constexpr const char* kOp = "hardsigmoid";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Hardsigmoid : detail::ForwardX<HardsigmoidParams> {
+  using Params = HardsigmoidParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// A piecewise linear sigmoid.
+/// min(max(x + 3, 0), 6) / 6
+inline constexpr Hardsigmoid hardsigmoid{};
+
+struct HardswishParams {
+  static constexpr const char* kOp = "hardswish";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Hardswish : detail::ForwardX<HardswishParams> {
+  using Params = HardswishParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// A piecewise quadratic swish.
+/// x hardsigmoid(x)
+inline constexpr Hardswish hardswish{};
+
+struct QuickGeluParams {
+  static constexpr const char* kOp = "quick_gelu";
+  auto values() const { return detail::as_doubles(); }
+};
+struct QuickGelu : detail::ForwardX<QuickGeluParams> {
+  using Params = QuickGeluParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// The sigmoid approximation of GELU, as CLIP uses it.
+/// x sigmoid(1.702 x)
+inline constexpr QuickGelu quick_gelu{};
+
+struct ReluSquaredParams {
+  static constexpr const char* kOp = "relu_squared";
+  auto values() const { return detail::as_doubles(); }
+};
+struct ReluSquared : detail::ForwardX<ReluSquaredParams> {
+  using Params = ReluSquaredParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// The square of a ReLU.
+/// max(x, 0)^2
+inline constexpr ReluSquared relu_squared{};
+
+struct SoftcapParams {
+  /// The limit of the result.
+  Required<double> cap;
+  static constexpr const char* kOp = "softcap";
+  auto values() const { return detail::as_doubles(cap); }
+};
+struct Softcap : detail::ForwardX<SoftcapParams> {
+  using Params = SoftcapParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// Holds elements smoothly within a cap, as is done to logits.
+/// cap tanh(x / cap)
+inline constexpr Softcap softcap{};
+
 struct PreluParams {
   /// The dimension of the channels.
   int dim = 1;
@@ -128,16 +410,227 @@ struct Prelu : detail::ForwardXWeight<PreluParams> {
 /// x if x > 0, else weight x
 inline constexpr Prelu prelu{};
 
+struct SoftThresholdParams {
+  /// The dimension of the features.
+  int dim = -1;
+  static constexpr const char* kOp = "soft_threshold";
+  auto values() const { return detail::as_doubles(dim); }
+};
+struct SoftThreshold : detail::ForwardXThreshold<SoftThresholdParams> {
+  using Params = SoftThresholdParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
+  detail::BackwardGradXThreshold<Params> backward;
+  detail::DoubleBackwardGgXGgThresholdGradXThreshold<Params> double_backward;
+};
+/// A softshrink whose threshold is learned, shared or per feature.
+/// softshrink(x, max(threshold, 0))
+inline constexpr SoftThreshold soft_threshold{};
+
+struct JumpreluParams {
+  /// The dimension of the features.
+  int dim = -1;
+  /// The width of the window in which the threshold gets a gradient.
+  double bandwidth = 0.001;
+  static constexpr const char* kOp = "jumprelu";
+  auto values() const { return detail::as_doubles(dim, bandwidth); }
+};
+struct Jumprelu : detail::ForwardXThreshold<JumpreluParams> {
+  using Params = JumpreluParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
+  detail::BackwardGradXThreshold<Params> backward;
+  detail::DoubleBackwardGgXGgThresholdGradXThreshold<Params> double_backward;
+};
+/// Zeroes elements at or below a learned threshold, as in sparse autoencoders.
+/// 0 if x <= threshold, else x
+inline constexpr Jumprelu jumprelu{};
+
+struct RreluParams {
+  static constexpr const char* kOp = "rrelu";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Rrelu : detail::ForwardXSlopes<RreluParams> {
+  using Params = RreluParams;
+  static constexpr Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
+  detail::BackwardGradXSlopes<Params> backward;
+  detail::DoubleBackwardGgXGgSlopesGradXSlopes<Params> double_backward;
+};
+/// A leaky ReLU with a random slope for each element, which the caller draws. To evaluate, use
+/// leaky_relu with their mean.
+/// x if x > 0, else slopes x
+inline constexpr Rrelu rrelu{};
+
+struct SwigluParams {
+  static constexpr const char* kOp = "swiglu";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Swiglu : detail::ForwardGateUp<SwigluParams> {
+  using Params = SwigluParams;
+  static constexpr Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
+  detail::BackwardGradGateUp<Params> backward;
+  detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
+};
+/// The SiLU-gated linear unit of Llama and its kin.
+/// silu(gate) up
+inline constexpr Swiglu swiglu{};
+
+struct GegluParams {
+  /// The exact form, or the one with tanh.
+  Approximate approximate = Approximate::kNone;
+  static constexpr const char* kOp = "geglu";
+  auto values() const { return detail::as_doubles(approximate); }
+};
+struct Geglu : detail::ForwardGateUp<GegluParams> {
+  using Params = GegluParams;
+  static constexpr Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
+  detail::BackwardGradGateUp<Params> backward;
+  detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
+};
+/// The GELU-gated linear unit of T5 and Gemma.
+/// gelu(gate) up
+inline constexpr Geglu geglu{};
+
+struct RegluParams {
+  static constexpr const char* kOp = "reglu";
+  auto values() const { return detail::as_doubles(); }
+};
+struct Reglu : detail::ForwardGateUp<RegluParams> {
+  using Params = RegluParams;
+  static constexpr Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
+  detail::BackwardGradGateUp<Params> backward;
+  detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
+};
+/// The ReLU-gated linear unit.
+/// relu(gate) up
+inline constexpr Reglu reglu{};
+
+struct ClampedSwigluParams {
+  /// The sharpness of the gate.
+  double alpha = 1.702;
+  /// The bound on gate from above, and on up from both sides.
+  double limit = 7.0;
+  /// What is added to the clamped up.
+  double offset = 1.0;
+  static constexpr const char* kOp = "clamped_swiglu";
+  auto values() const { return detail::as_doubles(alpha, limit, offset); }
+};
+struct ClampedSwiglu : detail::ForwardGateUp<ClampedSwigluParams> {
+  using Params = ClampedSwigluParams;
+  static constexpr Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
+  detail::BackwardGradGateUp<Params> backward;
+  detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
+};
+/// The clamped SwiGLU of gpt-oss.
+/// g sigmoid(alpha g) (min(max(up, -limit), limit) + offset), with g = min(gate, limit)
+inline constexpr ClampedSwiglu clamped_swiglu{};
+
+struct GluParams {
+  /// The dimension that is split in two.
+  int dim = -1;
+  static constexpr const char* kOp = "glu";
+  auto values() const { return detail::as_doubles(dim); }
+};
+struct Glu : detail::ForwardX<GluParams> {
+  using Params = GluParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardGradX<Params> backward;
+  detail::DoubleBackwardGradGradGradX<Params> double_backward;
+};
+/// The gated linear unit: the first half of x, gated by the second.
+/// a sigmoid(b), for the halves a and b of x along dim
+inline constexpr Glu glu{};
+
+struct SoftmaxParams {
+  /// The dimension along which a row lies.
+  int dim = -1;
+  /// What a row gives that is all -inf.
+  Masked masked = Masked::kNan;
+  static constexpr const char* kOp = "softmax";
+  auto values() const { return detail::as_doubles(dim, masked); }
+};
+struct Softmax : detail::ForwardX<SoftmaxParams> {
+  using Params = SoftmaxParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardFromOutputGradGradGradY<Params> double_backward_from_output;
+};
+/// Turns each row of logits into probabilities.
+/// exp(x) / sum(exp(x))
+inline constexpr Softmax softmax{};
+
+struct LogSoftmaxParams {
+  /// The dimension along which a row lies.
+  int dim = -1;
+  static constexpr const char* kOp = "log_softmax";
+  auto values() const { return detail::as_doubles(dim); }
+};
+struct LogSoftmax : detail::ForwardX<LogSoftmaxParams> {
+  using Params = LogSoftmaxParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardFromOutputGradGradGradY<Params> double_backward_from_output;
+};
+/// Turns each row of logits into log-probabilities.
+/// x - log(sum(exp(x)))
+inline constexpr LogSoftmax log_softmax{};
+
+struct SoftminParams {
+  /// The dimension along which a row lies.
+  int dim = -1;
+  static constexpr const char* kOp = "softmin";
+  auto values() const { return detail::as_doubles(dim); }
+};
+struct Softmin : detail::ForwardX<SoftminParams> {
+  using Params = SoftminParams;
+  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  detail::BackwardFromOutputGradY<Params> backward_from_output;
+  detail::DoubleBackwardFromOutputGradGradGradY<Params> double_backward_from_output;
+};
+/// Turns each row of costs into probabilities.
+/// softmax(-x)
+inline constexpr Softmin softmin{};
+
 /// Every op's type, for code that is generic over them.
-using AllOps = std::tuple<Threshold, Hardshrink, Softshrink, Elu, Gelu, Silu, Prelu>;
+using AllOps = std::tuple<Threshold, Relu, Relu6, Hardtanh, LeakyRelu, Hardshrink, Softshrink,
+    Tanhshrink, Elu, Celu, Selu, Gelu, Silu, Mish, Softplus, Softsign, Sigmoid, Logsigmoid, Tanh,
+    Hardsigmoid, Hardswish, QuickGelu, ReluSquared, Softcap, Prelu, SoftThreshold, Jumprelu, Rrelu,
+    Swiglu, Geglu, Reglu, ClampedSwiglu, Glu, Softmax, LogSoftmax, Softmin>;
 
 template <class T = float> using ThresholdLayer = Layer<Threshold, T>;
+template <class T = float> using ReluLayer = Layer<Relu, T>;
+template <class T = float> using Relu6Layer = Layer<Relu6, T>;
+template <class T = float> using HardtanhLayer = Layer<Hardtanh, T>;
+template <class T = float> using LeakyReluLayer = Layer<LeakyRelu, T>;
 template <class T = float> using HardshrinkLayer = Layer<Hardshrink, T>;
 template <class T = float> using SoftshrinkLayer = Layer<Softshrink, T>;
+template <class T = float> using TanhshrinkLayer = Layer<Tanhshrink, T>;
 template <class T = float> using EluLayer = Layer<Elu, T>;
+template <class T = float> using CeluLayer = Layer<Celu, T>;
+template <class T = float> using SeluLayer = Layer<Selu, T>;
 template <class T = float> using GeluLayer = Layer<Gelu, T>;
 template <class T = float> using SiluLayer = Layer<Silu, T>;
+template <class T = float> using MishLayer = Layer<Mish, T>;
+template <class T = float> using SoftplusLayer = Layer<Softplus, T>;
+template <class T = float> using SoftsignLayer = Layer<Softsign, T>;
+template <class T = float> using SigmoidLayer = Layer<Sigmoid, T>;
+template <class T = float> using LogsigmoidLayer = Layer<Logsigmoid, T>;
+template <class T = float> using TanhLayer = Layer<Tanh, T>;
+template <class T = float> using HardsigmoidLayer = Layer<Hardsigmoid, T>;
+template <class T = float> using HardswishLayer = Layer<Hardswish, T>;
+template <class T = float> using QuickGeluLayer = Layer<QuickGelu, T>;
+template <class T = float> using ReluSquaredLayer = Layer<ReluSquared, T>;
+template <class T = float> using SoftcapLayer = Layer<Softcap, T>;
 template <class T = float> using PreluLayer = Layer<Prelu, T>;
+template <class T = float> using SoftThresholdLayer = Layer<SoftThreshold, T>;
+template <class T = float> using JumpreluLayer = Layer<Jumprelu, T>;
+template <class T = float> using RreluLayer = Layer<Rrelu, T>;
+template <class T = float> using SwigluLayer = Layer<Swiglu, T>;
+template <class T = float> using GegluLayer = Layer<Geglu, T>;
+template <class T = float> using RegluLayer = Layer<Reglu, T>;
+template <class T = float> using ClampedSwigluLayer = Layer<ClampedSwiglu, T>;
+template <class T = float> using GluLayer = Layer<Glu, T>;
+template <class T = float> using SoftmaxLayer = Layer<Softmax, T>;
+template <class T = float> using LogSoftmaxLayer = Layer<LogSoftmax, T>;
+template <class T = float> using SoftminLayer = Layer<Softmin, T>;
 
 }  // namespace v1
 }  // namespace nonlin

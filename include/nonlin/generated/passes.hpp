@@ -110,6 +110,161 @@ struct DoubleBackwardGgXGgWeightGradXWeight {
   }
 };
 
+template <class Params>
+struct ForwardXThreshold {
+  void operator()(const Input& x, const Input& threshold, const Output& y,
+      const Params& params = {}, const Options& options = {}) const {
+    run(NONLIN_FORWARD, {x.get(), threshold.get()}, {y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& x, const Input& threshold, const Output& y,
+      const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_FORWARD, {x.get(), threshold.get()}, {y.get()}, params,
+        options);
+  }
+};
+
+template <class Params>
+struct BackwardGradXThreshold {
+  void operator()(const Input& grad, const Input& x, const Input& threshold,
+      const OptionalOutput& d_x, const OptionalOutput& d_threshold, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_BACKWARD, {grad.get(), x.get(), threshold.get()}, {d_x.get(), d_threshold.get()},
+        params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& x, const Input& threshold,
+      const OptionalOutput& d_x, const OptionalOutput& d_threshold, const Params& params = {},
+      const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD, {grad.get(), x.get(), threshold.get()}, {d_x.get(),
+        d_threshold.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct DoubleBackwardGgXGgThresholdGradXThreshold {
+  void operator()(const OptionalInput& gg_x, const OptionalInput& gg_threshold, const Input& grad,
+      const Input& x, const Input& threshold, const OptionalOutput& d_grad,
+      const OptionalOutput& d_x, const OptionalOutput& d_threshold, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_DOUBLE_BACKWARD, {gg_x.get(), gg_threshold.get(), grad.get(), x.get(),
+        threshold.get()}, {d_grad.get(), d_x.get(), d_threshold.get()}, params, options);
+  }
+  size_t workspace_size(const OptionalInput& gg_x, const OptionalInput& gg_threshold,
+      const Input& grad, const Input& x, const Input& threshold, const OptionalOutput& d_grad,
+      const OptionalOutput& d_x, const OptionalOutput& d_threshold, const Params& params = {},
+      const Options& options = {}) const {
+    return workspace_size_of(NONLIN_DOUBLE_BACKWARD, {gg_x.get(), gg_threshold.get(), grad.get(),
+        x.get(), threshold.get()}, {d_grad.get(), d_x.get(), d_threshold.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct ForwardXSlopes {
+  void operator()(const Input& x, const Input& slopes, const Output& y, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_FORWARD, {x.get(), slopes.get()}, {y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& x, const Input& slopes, const Output& y,
+      const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_FORWARD, {x.get(), slopes.get()}, {y.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct BackwardGradXSlopes {
+  void operator()(const Input& grad, const Input& x, const Input& slopes, const OptionalOutput& d_x,
+      const OptionalOutput& d_slopes, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_BACKWARD, {grad.get(), x.get(), slopes.get()}, {d_x.get(), d_slopes.get()}, params,
+        options);
+  }
+  size_t workspace_size(const Input& grad, const Input& x, const Input& slopes,
+      const OptionalOutput& d_x, const OptionalOutput& d_slopes, const Params& params = {},
+      const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD, {grad.get(), x.get(), slopes.get()}, {d_x.get(),
+        d_slopes.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct DoubleBackwardGgXGgSlopesGradXSlopes {
+  void operator()(const OptionalInput& gg_x, const OptionalInput& gg_slopes, const Input& grad,
+      const Input& x, const Input& slopes, const OptionalOutput& d_grad, const OptionalOutput& d_x,
+      const OptionalOutput& d_slopes, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_DOUBLE_BACKWARD, {gg_x.get(), gg_slopes.get(), grad.get(), x.get(), slopes.get()},
+        {d_grad.get(), d_x.get(), d_slopes.get()}, params, options);
+  }
+  size_t workspace_size(const OptionalInput& gg_x, const OptionalInput& gg_slopes,
+      const Input& grad, const Input& x, const Input& slopes, const OptionalOutput& d_grad,
+      const OptionalOutput& d_x, const OptionalOutput& d_slopes, const Params& params = {},
+      const Options& options = {}) const {
+    return workspace_size_of(NONLIN_DOUBLE_BACKWARD, {gg_x.get(), gg_slopes.get(), grad.get(),
+        x.get(), slopes.get()}, {d_grad.get(), d_x.get(), d_slopes.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct ForwardGateUp {
+  void operator()(const Input& gate, const Input& up, const Output& y, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_FORWARD, {gate.get(), up.get()}, {y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& gate, const Input& up, const Output& y,
+      const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_FORWARD, {gate.get(), up.get()}, {y.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct BackwardGradGateUp {
+  void operator()(const Input& grad, const Input& gate, const Input& up,
+      const OptionalOutput& d_gate, const OptionalOutput& d_up, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_BACKWARD, {grad.get(), gate.get(), up.get()}, {d_gate.get(), d_up.get()}, params,
+        options);
+  }
+  size_t workspace_size(const Input& grad, const Input& gate, const Input& up,
+      const OptionalOutput& d_gate, const OptionalOutput& d_up, const Params& params = {},
+      const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD, {grad.get(), gate.get(), up.get()}, {d_gate.get(),
+        d_up.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct DoubleBackwardGgGateGgUpGradGateUp {
+  void operator()(const OptionalInput& gg_gate, const OptionalInput& gg_up, const Input& grad,
+      const Input& gate, const Input& up, const OptionalOutput& d_grad,
+      const OptionalOutput& d_gate, const OptionalOutput& d_up, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_DOUBLE_BACKWARD, {gg_gate.get(), gg_up.get(), grad.get(), gate.get(), up.get()},
+        {d_grad.get(), d_gate.get(), d_up.get()}, params, options);
+  }
+  size_t workspace_size(const OptionalInput& gg_gate, const OptionalInput& gg_up, const Input& grad,
+      const Input& gate, const Input& up, const OptionalOutput& d_grad,
+      const OptionalOutput& d_gate, const OptionalOutput& d_up, const Params& params = {},
+      const Options& options = {}) const {
+    return workspace_size_of(NONLIN_DOUBLE_BACKWARD, {gg_gate.get(), gg_up.get(), grad.get(),
+        gate.get(), up.get()}, {d_grad.get(), d_gate.get(), d_up.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct DoubleBackwardFromOutputGradGradGradY {
+  void operator()(const OptionalInput& grad_grad, const Input& grad, const Input& y,
+      const OptionalOutput& d_grad, const OptionalOutput& d_y, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_DOUBLE_BACKWARD_FROM_OUTPUT, {grad_grad.get(), grad.get(), y.get()}, {d_grad.get(),
+        d_y.get()}, params, options);
+  }
+  size_t workspace_size(const OptionalInput& grad_grad, const Input& grad, const Input& y,
+      const OptionalOutput& d_grad, const OptionalOutput& d_y, const Params& params = {},
+      const Options& options = {}) const {
+    return workspace_size_of(NONLIN_DOUBLE_BACKWARD_FROM_OUTPUT, {grad_grad.get(), grad.get(),
+        y.get()}, {d_grad.get(), d_y.get()}, params, options);
+  }
+};
+
 }  // namespace detail
 
 }  // namespace v1

@@ -186,9 +186,10 @@ def run(args: argparse.Namespace) -> int:
 
     used = {name for _, names in entered for name in names}
     setting = report.environment([name for name in peers.PEERS if name in used])
-    document = json.dumps(setting | {"rows": records}, indent=1)
-    print(document if args.json == "-" else report.table(setting, records))
+    means = report.means(rows, records)
+    document = json.dumps(setting | {"rows": records, "means": means}, indent=1)
+    print(document if args.json == "-" else report.table(setting, records, means))
     if args.json not in (None, "-"):
         Path(args.json).write_text(document + "\n")
-    missed = any(record.get("verdict", "met") != "met" for record in records)
+    missed = any(record.get("verdict", "met") != "met" for record in records + means)
     return int(missed or len(records) < len(rows))

@@ -3,6 +3,7 @@
 import dataclasses
 import platform
 import re
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import nonlin
 from nonlin.bench import peers
 from nonlin.bench.case import STAND_IN, format_size
 from nonlin.bench.measure import Result
-from nonlin.bench.suites import Row
+from nonlin.bench.suites import Mean, Row
 
 Record = dict[str, Any]
 
@@ -42,6 +43,21 @@ def timed(row: Row, result: Result) -> Record:
 def weighed(row: Row, mib: float, limit: float) -> Record:
     verdict = "met" if mib < limit else "missed"
     return _describe(row) | {"mib_per_thread": mib, "limit": limit, "verdict": verdict}
+
+
+def means(rows: Sequence[Row], records: Sequence[Record]) -> list[Record]:
+    """The geometric means that the measured rows count towards. Only a whole one has a verdict."""
+    groups: dict[Mean, list[float]] = {}
+    for row, record in zip(rows, records, strict=False):
+        if row.mean and row.mean.runner in record["ratios"]:
+            groups.setdefault(row.mean, []).append(record["ratios"][row.mean.runner])
+    results = []
+    for mean, ratios in groups.items():
+        ratio = statistics.geometric_mean(ratios)
+        results.append(dataclasses.asdict(mean) | {"measured_rows": len(ratios), "ratio": ratio})
+        if len(ratios) == mean.rows:
+            results[-1]["verdict"] = "met" if ratio >= mean.least else "missed"
+    return results
 
 
 def environment(peer_names: Sequence[str]) -> Record:
@@ -97,7 +113,7 @@ def _cells(record: Record, names: Sequence[str], notes: dict[str, int]) -> dict[
     return cells
 
 
-def table(setting: Record, records: list[Record]) -> str:
+def table(setting: Record, records: list[Record], averages: Sequence[Record] = ()) -> str:
     info = setting["nonlin"]
     versions = "".join(f", {name} {version}" for name, version in setting["peers"].items())
     lines = [f"{setting['cpu']}; nonlin {info['version']} ({info['isa']}){versions}"]
@@ -121,10 +137,18 @@ def table(setting: Record, records: list[Record]) -> str:
         shared = [name for name in _KEYS[3:] if len({row[name] for row in rows}) == 1]
         lines += ["", title, ", ".join(f"{name} {rows[0][name]}" for name in shared), ""]
         lines += _columns([{k: v for k, v in row.items() if k not in shared} for row in rows])
+    if averages:
+        lines.append("")
+    lines += [
+        f"Geometric mean of {mean['name']}: {mean['ratio']:.2f}x {mean['runner']} over "
+        f"{mean['measured_rows']} of {mean['rows']} rows; target {mean['least']:g}x: "
+        + mean.get("verdict", "not judged")
+        for mean in averages
+    ]
     if notes:
         lines += ["", *(f"[{number}] {note}" for note, number in notes.items())]
     if any(record["device"] == STAND_IN for record in records):
         lines += ["", f"{len(records)} rows rehearsed. No GPU ran, and no target was judged."]
-    elif verdicts := [record["verdict"] for record in records if "verdict" in record]:
+    elif verdicts := [each["verdict"] for each in (*records, *averages) if "verdict" in each]:
         lines += ["", f"{verdicts.count('met')} of {len(verdicts)} targets met."]
     return "\n".join(lines)

@@ -7,6 +7,23 @@ from dataclasses import dataclass, field
 from nonlin.bench.case import KI, MI, Case, variants
 
 _SMOOTH = ("elu", "gelu", "gelu:tanh", "silu")
+_ALL_SMOOTH = (
+    *_SMOOTH,
+    *("celu", "selu", "mish", "softplus", "softsign", "sigmoid", "logsigmoid", "tanh"),
+    *("tanhshrink", "quick_gelu", "softcap"),
+)
+# PyTorch's backward of these reads the saved output, as it does for the row ops.
+_TORCH_SAVES_OUTPUT = ("relu", "sigmoid", "tanh")
+
+
+@dataclass(frozen=True)
+class Mean:
+    """A target for the geometric mean of several rows' speeds, as multiples of a runner's."""
+
+    name: str
+    runner: str
+    least: float
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -18,6 +35,8 @@ class Row:
     memory_limit: float | None = None
     # Peers that are timed beside those of the targets.
     compared: tuple[str, ...] = ()
+    # The mean that this row counts towards.
+    mean: Mean | None = None
 
 
 def _engine(threads: int) -> Iterator[Row]:
@@ -36,6 +55,18 @@ def _engine(threads: int) -> Iterator[Row]:
     # In float32, which uses no lookup table. A tensor of this size is 16 times the limit.
     for op in (*_SMOOTH, "prelu", *selecting):
         yield Row(case(op, "all", size=4 * MI * threads), memory_limit=1)
+
+
+def _catalogue(threads: int) -> Iterator[Row]:
+    for dtype, least in (("float32", 2.5), ("bfloat16", 4)):
+        mean = Mean(f"smooth ops, {dtype}, threads {threads}", "torch", least, 2 * len(_ALL_SMOOTH))
+        for op in variants():
+            backward = "backward_from_output" if op in _TORCH_SAVES_OUTPUT else "backward"
+            for name in ("forward", backward):
+                if case := Case(op, name, dtype, 128 * KI, threads).resolved():
+                    fused = case.op.family == "gated" or case.op.name == "softmax"
+                    targets = {"torch": 1.5 if fused and name == "forward" else 1.0}
+                    yield Row(case, targets, mean=mean if op in _ALL_SMOOTH else None)
 
 
 def _cuda(threads: int) -> Iterator[Row]:
@@ -61,4 +92,8 @@ def _cuda(threads: int) -> Iterator[Row]:
 
 
 # Each gives its rows for a thread count.
-SUITES: dict[str, Callable[[int], Iterator[Row]]] = {"engine": _engine, "cuda": _cuda}
+SUITES: dict[str, Callable[[int], Iterator[Row]]] = {
+    "engine": _engine,
+    "catalogue": _catalogue,
+    "cuda": _cuda,
+}

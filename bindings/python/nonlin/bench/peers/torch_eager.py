@@ -32,6 +32,13 @@ def _clamped_swiglu(gate: Any, up: Any, alpha: float, limit: float, offset: floa
     return gate * torch.sigmoid(alpha * gate) * (up.clamp(-limit, limit) + offset)
 
 
+def _jumprelu(x: Any, threshold: Any, bandwidth: float, **_: int) -> Any:
+    near = (x - threshold).detach().abs() < bandwidth / 2
+    # Zero, but its slope in the threshold is the straight-through estimate.
+    estimator = (threshold.square() - threshold.detach().square()) / (2 * bandwidth)
+    return x * (x > threshold) - near * estimator
+
+
 _SELU = (1.6732632423543772, 1.0507009873554805, 1)
 
 TABLE = {
@@ -138,7 +145,11 @@ TABLE = {
     "quick_gelu": Entry(lambda x: x * torch.sigmoid(1.702 * x)),
     "relu_squared": Entry(lambda x: torch.relu(x).square()),
     "softcap": Entry(lambda x, cap: cap * torch.tanh(x / cap)),
-    "soft_threshold": Entry(lambda x, threshold, dim: x.sign() * torch.relu(x.abs() - threshold)),
+    "soft_threshold": Entry(
+        lambda x, threshold, dim: x.sign() * torch.relu(x.abs() - threshold),
+        lambda a: torch.sub(a.x, torch.clamp(a.x, -a.threshold, a.threshold, out=a.out), out=a.out),
+    ),
+    "jumprelu": Entry(_jumprelu, lambda a: torch.mul(a.x, a.x > a.threshold, out=a.out)),
     "rrelu": Entry(lambda x, slopes: torch.where(x > 0, x, x * slopes)),
     "swiglu": Entry(
         lambda gate, up: functional.silu(gate) * up,
