@@ -9,9 +9,26 @@ import nonlin
 from support import make_inputs, required_params, results_of
 
 
-def clamped_swiglu(gate, up):
-    gate = gate.clamp(max=7)
-    return gate * torch.sigmoid(1.702 * gate) * (up.clamp(-7, 7) + 1)
+def clamped_swiglu(gate, up, alpha=1.702, limit=7, offset=1):
+    gate = gate.clamp(max=limit)
+    return gate * torch.sigmoid(alpha * gate) * (up.clamp(-limit, limit) + offset)
+
+
+class JumpRelu(torch.autograd.Function):
+    """With the straight-through estimator, whose backward autograd can differentiate again."""
+
+    @staticmethod
+    def forward(context, x, threshold, bandwidth):
+        context.save_for_backward(x, threshold)
+        context.bandwidth = bandwidth
+        return x * (x > threshold)
+
+    @staticmethod
+    def backward(context, grad):
+        x, threshold = context.saved_tensors
+        near = (x - threshold).abs() < context.bandwidth / 2
+        d_threshold = -threshold / context.bandwidth * (grad * near).sum_to_size(threshold.shape)
+        return grad * (x > threshold), d_threshold, None
 
 
 # Where torch.nn.functional has no such op, spells it otherwise, or cannot differentiate it twice.
@@ -21,6 +38,7 @@ FORMULAS = {
     "relu_squared": lambda x: x.relu() ** 2,
     "softcap": lambda x, cap: cap * torch.tanh(x / cap),
     "soft_threshold": lambda x, threshold: x.sign() * (x.abs() - threshold.relu()).relu(),
+    "jumprelu": lambda x, threshold, bandwidth=0.001: JumpRelu.apply(x, threshold, bandwidth),
     "rrelu": lambda x, slopes: torch.where(x > 0, x, x * slopes),
     "swiglu": lambda gate, up: functional.silu(gate) * up,
     "geglu": lambda gate, up, **params: functional.gelu(gate, **params) * up,
@@ -30,10 +48,12 @@ FORMULAS = {
     "log_softmax": lambda x: x.log_softmax(-1),
     "softmin": lambda x: (-x).softmax(-1),
 }
-OPS = [op for name, op in nonlin.ops.items() if name in FORMULAS or hasattr(functional, name)]
-CASES = [pytest.param(op, {}, id=op.name) for op in OPS] + [
+CASES = [pytest.param(op, {}, id=op.name) for op in nonlin.ops.values()] + [
     pytest.param(nonlin.gelu, {"approximate": "tanh"}, id="gelu-tanh"),
     pytest.param(nonlin.elu, {"alpha": 0.7}, id="elu-0.7"),
+    pytest.param(nonlin.geglu, {"approximate": "tanh"}, id="geglu-tanh"),
+    pytest.param(nonlin.jumprelu, {"bandwidth": 3}, id="jumprelu-wide"),
+    pytest.param(nonlin.clamped_swiglu, {"alpha": 1.25, "limit": 1, "offset": 3}, id="clamped-1"),
 ]
 
 
@@ -55,7 +75,7 @@ def test_every_pass_agrees_with_autograd(op, params):
 
     def check(actual, expected):
         for result, reference in zip(actual, expected, strict=True):
-            np.testing.assert_allclose(result.numpy(), reference.detach().numpy(), 1e-7, 1e-9)
+            np.testing.assert_allclose(result.detach(), reference.detach(), 1e-7, 1e-9)
 
     inputs = [torch.from_numpy(each).requires_grad_() for each in make_inputs(op)]
     formula = FORMULAS.get(op.name) or getattr(functional, op.name)

@@ -1,0 +1,115 @@
+// The weighted, gated and row ops, as calls and as layers.
+#include <cmath>
+#include <limits>
+
+#include "support.h"
+
+namespace api_test {
+namespace {
+
+using nonlin::View;
+
+constexpr float kMasked = -std::numeric_limits<float>::infinity();
+
+// The sanitizer build has fewer ops.
+#define REQUIRE_OP(name) \
+  if (nonlin_find_op(name) == nullptr) GTEST_SKIP() << (name) << " is not in this build"
+
+TEST(Gated, ReadsAndWritesPackedHalves) {
+  REQUIRE_OP("reglu");
+  const Floats packed{2, -1, 3, 4, /**/ 5, 6, 7, 8};
+  const View gate = View(packed, {2, 4}).sliced(-1, 0, 2);
+  const View up = View(packed, {2, 4}).sliced(-1, 2, 4);
+  Floats y(4);
+  nonlin::reglu(gate, up, View(y, {2, 2}));
+  EXPECT_EQ(y, (Floats{6, 0, 35, 48}));
+
+  const Floats grad{1, 2, 3, 4};
+  Floats d_packed(8);
+  const View both(d_packed, {2, 4});
+  nonlin::reglu.backward(View(grad, {2, 2}), gate, up, both.sliced(-1, 0, 2),
+                         both.sliced(-1, 2, 4));
+  EXPECT_EQ(d_packed, (Floats{3, 0, 2, 0, /**/ 21, 32, 15, 24}));
+}
+
+TEST(Gated, OverwritesInterleavedColumnsWithTheirGradients) {
+  REQUIRE_OP("reglu");
+  Floats pairs{2, 3, -1, 4};
+  const View gate = View(pairs).sliced(0, 0, 4, 2);
+  const View up = View(pairs).sliced(0, 1, 4, 2);
+  nonlin::reglu.backward(Floats{10, 10}, gate, up, gate, up);
+  EXPECT_EQ(pairs, (Floats{30, 20, 0, 0}));
+}
+
+TEST(Gated, TakesAnAbsentCotangentAndSkipsAResult) {
+  REQUIRE_OP("reglu");
+  Floats d_grad(1);
+  Floats d_up(1);
+  nonlin::reglu.double_backward(Floats{2}, nullptr, Floats{3}, Floats{5}, Floats{7}, d_grad,
+                                nullptr, d_up);
+  EXPECT_EQ(d_grad[0], 14);
+  EXPECT_EQ(d_up[0], 6);
+}
+
+TEST(Gated, ALayerGivesBothGradients) {
+  REQUIRE_OP("reglu");
+  nonlin::RegluLayer<float> layer;
+  const Floats gate{2, -1};
+  const Floats up{3, 4};
+  const Floats grad{10, 10};
+  EXPECT_EQ(elements(layer.forward(gate, up)), (Floats{6, 0}));
+  const auto [d_gate, d_up] = layer.backward(grad, gate, up);
+  EXPECT_EQ(elements(d_gate), (Floats{30, 0}));
+  EXPECT_EQ(elements(d_up), (Floats{20, 0}));
+}
+
+TEST(Gated, GlusLayerHalvesItsDim) {
+  nonlin::GluLayer<float> layer({.dim = 0});
+  const Floats x{4, 8, 0, 0};
+  const View y = layer.forward(View(x, {2, 2}));
+  EXPECT_EQ(y.shape(), (nonlin::Dims{1, 2}));
+  EXPECT_EQ(elements(y), (Floats{2, 4}));
+  EXPECT_EQ(elements(layer.backward(y, View(x, {2, 2}))), (Floats{1, 2, 2, 8}));
+  EXPECT_TRUE(refuses("glu", [&] { layer.forward(View(x).sliced(0, 0, 3)); }));
+}
+
+TEST(Weighted, RrelusLayerTakesTheDrawnSlopes) {
+  nonlin::RreluLayer<float> layer;
+  const Floats x{-4, -4, 4};
+  const Floats slopes{.25F, .125F, .5F};
+  EXPECT_EQ(elements(layer.forward(x, slopes)), (Floats{-1, -.5F, 4}));
+  EXPECT_EQ(elements(layer.backward(x, x, slopes)[0]), (Floats{-1, -.5F, 4}));
+}
+
+TEST(Weighted, SoftThresholdsLayerLearnsPerFeature) {
+  REQUIRE_OP("soft_threshold");
+  nonlin::SoftThresholdLayer<float> layer({1, 2});
+  const Floats x{3, 1, 2, -5};
+  EXPECT_EQ(elements(layer.forward(View(x, {2, 2}))), (Floats{2, 0, 1, -3}));
+  layer.backward(View(x, {2, 2}), View(x, {2, 2}));
+  EXPECT_EQ(elements(View(layer.weight_grad())), (Floats{-5, -5}));
+}
+
+TEST(Weighted, JumprelusLayerLearnsWithinItsWindow) {
+  REQUIRE_OP("jumprelu");
+  nonlin::JumpreluLayer<float> layer({2}, {.bandwidth = 0.5});
+  const Floats x{1, 1.875F, 2.125F, 3};
+  const Floats grad{1, 2, 3, 4};
+  EXPECT_EQ(elements(layer.forward(x)), (Floats{0, 0, 2.125F, 3}));
+  EXPECT_EQ(elements(layer.backward(grad, x)), (Floats{0, 0, 3, 4}));
+  EXPECT_EQ(layer.weight_grad()[0], -20);
+}
+
+TEST(Row, ALayerZeroesAMaskedRowAndDifferentiatesFromItsOutput) {
+  nonlin::SoftmaxLayer<float> layer({.dim = 0, .masked = nonlin::Masked::kZero});
+  const Floats logits{7, kMasked, 7, kMasked};
+  const Floats grad{4, 4, 0, 0};
+  const View x(logits, {2, 2});
+  EXPECT_EQ(elements(layer.forward(x)), (Floats{.5F, 0, .5F, 0}));
+  EXPECT_EQ(elements(layer.backward(View(grad, {2, 2}), x)), (Floats{1, 0, -1, 0}));
+  layer.params.masked = nonlin::Masked::kNan;
+  EXPECT_TRUE(std::isnan(layer.forward(x)(0, 1)));
+}
+
+}  // namespace
+}  // namespace api_test
