@@ -6,6 +6,7 @@ from pathlib import Path
 
 import accuracy_table
 import cpp_api
+import op_plots
 import op_table
 import python_stubs
 import schema
@@ -13,7 +14,7 @@ import schema
 ROOT = Path(__file__).resolve().parents[2]
 
 # A writer has render(ops), which gives each of its files' text by its path from ROOT.
-WRITERS = (accuracy_table, cpp_api, op_table, python_stubs)
+WRITERS = (accuracy_table, cpp_api, op_plots, op_table, python_stubs)
 
 
 def main() -> int:

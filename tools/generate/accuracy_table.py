@@ -1,4 +1,7 @@
-"""The manual's tables of worst errors, from the sweep's results in docs/accuracy.json."""
+"""The manual's tables of worst errors, from the sweep's results in docs/accuracy.json.
+
+The float32 inputs that cause them also go into the package, for `python -m nonlin accuracy`.
+"""
 
 import json
 import math
@@ -23,7 +26,8 @@ _INTRO = """\
 
 The worst error of each pointwise op against MPFR, in ULP as [Numerics](numerics.md#error-bounds)
 defines it, and the input that causes it. Parameters are the defaults, or as named. The results are
-the same on every machine, since the bits are.
+the same on every machine, since the bits are. `python -m nonlin accuracy` measures them on your
+installation, [beside PyTorch's](numerics.md#errors-beside-pytorchs).
 
 ```sh
 build/dev/nonlin_sweep --json docs/accuracy.json && python tools/generate
@@ -55,4 +59,12 @@ def render(ops: list[Op]) -> dict[str, str]:
             for name in variants
         ]
         sections.append(f"## {dtype}\n\n{method}\n\n{table(['Op', *_ORDERS], rows)}")
-    return {"docs/accuracy.md": "\n".join(sections)}
+    hard_inputs = {
+        name: sorted({worst["input"] for worst in results[name]["float32"].values()})
+        for name in variants
+    }
+    return {
+        "docs/accuracy.md": "\n".join(sections),
+        "bindings/python/nonlin/accuracy/hard_inputs.json": json.dumps(hard_inputs, indent=1)
+        + "\n",
+    }

@@ -1,5 +1,6 @@
 """The manual's table of ops."""
 
+from op_plots import CAPTION, path_of
 from schema import FAMILIES, Op, Param, Signature
 from tables import table
 
@@ -33,6 +34,7 @@ def _family(family: str, ops: list[Op]) -> str:
     summary = [
         [
             f"`{op.name}`",
+            f"![{op.name} and its derivative]({path_of(op)})",
             f"{op.doc}<br>`{op.formula}`",
             "<br>".join(map(_param, op.params)),
             ", ".join(name.replace("_", " ") for name in op.passes),
@@ -55,7 +57,7 @@ def _family(family: str, ops: list[Op]) -> str:
     return "\n".join(
         [
             f"## {family.capitalize()}\n",
-            table(["Op", "Formula", "Parameters", "Passes", "Kinks"], summary),
+            table(["Op", "Plot", "Formula", "Parameters", "Passes", "Kinks"], summary),
             table(["Pass", "`order`", "Ops"], calls),
         ]
     )
@@ -64,4 +66,4 @@ def _family(family: str, ops: list[Op]) -> str:
 def render(ops: list[Op]) -> dict[str, str]:
     families = {family: [op for op in ops if op.family == family] for family in FAMILIES}
     sections = [_family(family, members) for family, members in families.items() if members]
-    return {"docs/ops.md": "\n".join([_INTRO, *sections])}
+    return {"docs/ops.md": "\n".join([_INTRO, CAPTION, *sections])}

@@ -56,6 +56,7 @@ class Op:
     family: str  # One of FAMILIES.
     params: tuple[Param, ...]
     passes: dict[str, Signature]  # Those that the op has, in the order of PASSES.
+    library: ctypes.CDLL
 
 
 class _CParam(ctypes.Structure):
@@ -130,7 +131,7 @@ def _signature(raw: Any) -> Signature:
     )
 
 
-def _op(raw: Any) -> Op:
+def _op(raw: Any, library: ctypes.CDLL) -> Op:
     return Op(
         name=raw.name.decode(),
         doc=raw.doc.decode(),
@@ -143,12 +144,15 @@ def _op(raw: Any) -> Op:
             for name, pointer in zip(PASSES, raw.passes, strict=True)
             if pointer
         },
+        library=library,
     )
 
 
 def load(library: Path) -> list[Op]:
     """The ops of the shared library at this path, in its order."""
-    op_at = ctypes.CDLL(str(library.resolve())).nonlin_op_at
+    loaded = ctypes.CDLL(str(library.resolve()))
+    op_at = loaded.nonlin_op_at
     op_at.argtypes = [ctypes.c_size_t]
     op_at.restype = ctypes.POINTER(_COp)
-    return [_op(op.contents) for op in itertools.takewhile(bool, map(op_at, itertools.count()))]
+    found = itertools.takewhile(bool, map(op_at, itertools.count()))
+    return [_op(op.contents, loaded) for op in found]

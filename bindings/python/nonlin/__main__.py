@@ -4,10 +4,11 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from nonlin.accuracy import command as accuracy
 from nonlin.bench import command as bench
 
 # A command is a module with a docstring, add_arguments(parser) and run(args).
-_COMMANDS = {"bench": bench}
+_COMMANDS = {"accuracy": accuracy, "bench": bench}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,7 +5,6 @@ import dataclasses
 import importlib.util
 import itertools
 import json
-import math
 import multiprocessing
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +15,7 @@ from typing import Any
 from tqdm import tqdm
 
 import nonlin
+from nonlin import _options
 from nonlin.bench import case, measure, peers, report
 from nonlin.bench.suites import SUITES, Row
 
@@ -36,31 +36,8 @@ _DEFAULTS: dict[str, Sequence[Any]] = {
 _CUDA_DEFAULTS: dict[str, Sequence[Any]] = _DEFAULTS | {"sizes": (256 * case.MI,)}
 
 
-def _names(known: Sequence[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        names = {"all": list(known), "none": []}.get(text, text.split(","))
-        if unknown := [name for name in names if name not in known]:
-            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(known)}")
-        return names
-
-    return parse
-
-
-def _positive(convert: Callable[[str], float]) -> Callable[[str], Any]:
-    def parse(text: str) -> float:
-        try:
-            value = convert(text)
-        except ValueError:
-            value = 0
-        if not 0 < value < math.inf:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a valid positive number")
-        return value
-
-    return parse
-
-
 def _numbers(convert: Callable[[str], float]) -> Callable[[str], list[Any]]:
-    return lambda text: [_positive(convert)(item) for item in text.split(",")]
+    return lambda text: [_options.positive(convert)(item) for item in text.split(",")]
 
 
 def _thread_count(text: str) -> int:
@@ -71,7 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Lists are separated by commas. A list of names may be `all`."
     add = parser.add_argument
     add("--suite", choices=SUITES, help="rows with targets, which the lists below narrow")
-    add("--ops", type=_names(case.variants()), help="such as elu,gelu:tanh (default: a few)")
+    add(
+        "--ops", type=_options.names(case.variants()), help="such as elu,gelu:tanh (default: a few)"
+    )
     for option, known in (
         ("passes", case.PASSES),
         ("dtypes", case.DTYPES),
@@ -79,7 +58,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("device", case.DEVICES),
     ):
         default = ",".join(_DEFAULTS[option])
-        add(f"--{option}", type=_names(known), help=f"{', '.join(known)} (default: {default})")
+        add(
+            f"--{option}",
+            type=_options.names(known),
+            help=f"{', '.join(known)} (default: {default})",
+        )
     add(
         "--sizes",
         type=_numbers(case.parse_size),
@@ -89,13 +72,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sigmas", type=_numbers(float), help="the inputs' standard deviations (default: 1)")
     add(
         "--peers",
-        type=_names(list(peers.PEERS)),
+        type=_options.names(list(peers.PEERS)),
         help=f"{', '.join(peers.PEERS)} or none (default: those installed, but torch.compile)",
     )
     add(
         "--rehearse", action="store_true", help="run CUDA's rows small, on the CPU, with no verdict"
     )
-    add("--rounds", type=_positive(int), default=9, help="turns per runner (default: 9)")
+    add("--rounds", type=_options.positive(int), default=9, help="turns per runner (default: 9)")
     add("--json", metavar="FILE", help="also write the results as JSON; - prints only that")
 
 
@@ -170,8 +153,7 @@ def run(args: argparse.Namespace) -> int:
     in_numpy = [row.case.dtype for row in rows if row.case.device == "cpu"]
     if not _HAS_BFLOAT16 and "bfloat16" in in_numpy:
         raise argparse.ArgumentError(None, "bfloat16 needs `pip install ml_dtypes`")
-    if args.json not in (None, "-") and not Path(args.json).parent.is_dir():
-        raise argparse.ArgumentError(None, f"--json: {Path(args.json).parent} is not a directory")
+    _options.check_directory("--json", args.json)
     entered = [(row, _peers(args, row)) for row in rows]
     measured = _measure(entered, args.rounds)
     records: list[report.Record] = []

@@ -70,7 +70,7 @@ def environment(peer_names: Sequence[str]) -> Record:
     }
 
 
-def _columns(rows: list[dict[str, str]]) -> list[str]:
+def columns(rows: list[dict[str, str]]) -> list[str]:
     header = {name: name for row in rows for name in row}
     widths = {name: max(len(row.get(name, "")) for row in [header, *rows]) for name in header}
     return [
@@ -136,7 +136,7 @@ def table(setting: Record, records: list[Record], averages: Sequence[Record] = (
         # What all rows share is said once.
         shared = [name for name in _KEYS[3:] if len({row[name] for row in rows}) == 1]
         lines += ["", title, ", ".join(f"{name} {rows[0][name]}" for name in shared), ""]
-        lines += _columns([{k: v for k, v in row.items() if k not in shared} for row in rows])
+        lines += columns([{k: v for k, v in row.items() if k not in shared} for row in rows])
     if averages:
         lines.append("")
     lines += [

@@ -1,0 +1,1 @@
+"""`python -m nonlin accuracy`: the worst errors of nonlin and of PyTorch, measured here."""
