@@ -18,8 +18,8 @@ struct Sum {
   NL_FN void add_term(double term) { add(term); }
 
   NL_FN void add(Sum other) {
+    low += other.low;  // First, so that a.add(b) and b.add(a) give the same bits.
     add(other.high);
-    low += other.low;
   }
 
   // After an infinity, low is NaN and means nothing.

@@ -9,7 +9,7 @@ namespace nonlin::cpu {
 namespace {
 
 // Below this, transposing rows costs less than reducing across the lanes of each.
-constexpr int64_t kShortRow = 24;
+constexpr int64_t kShortRow = 64;
 constexpr int64_t kBatchElements = 2048;  // So that the three stages find a batch in the L1 cache.
 
 int64_t round_up(int64_t count, int64_t step) { return divide_up(count, step) * step; }

@@ -30,22 +30,45 @@ NL_FN void store_vector(hn::Vec<Tag> v, Tag tag, hn::TFromD<Tag>* to) {
   }
 }
 
-// Scalar loads into one vector. Gather instructions are no faster on AMD, and much slower on Intel
+// The 16-bit number at position kAt. Four are read with one load, since loads bound a lookup.
+template <size_t kAt>
+NL_FN size_t index_at(const void* indices) {
+  uint64_t four = 0;
+  __builtin_memcpy(&four, static_cast<const char*>(indices) + kAt / 4 * sizeof(four), sizeof(four));
+  asm("" : "+r"(four));  // Or the compiler splits the load again.
+  if constexpr (kAt % 4 == 1) return static_cast<uint32_t>(four) >> 16;
+  return static_cast<uint16_t>(four >> kAt % 4 * 16);
+}
+
+// Scalar loads into one vector. Gather instructions are slower on AMD, and much slower on Intel
 // processors with the Downfall microcode.
-template <class Tag, class Index, size_t... kI>
-NL_FN hn::Vec<Tag> look_up_vector(Tag tag, const hn::TFromD<Tag>* table, const Index* index,
-                                  std::index_sequence<kI...> /*lanes*/) {
+template <class Tag, size_t... kAt>
+NL_FN hn::Vec<Tag> look_up_vector(Tag tag, const hn::TFromD<Tag>* table, const void* indices,
+                                  std::index_sequence<kAt...> /*positions*/) {
   using T = hn::TFromD<Tag>;
-  // NOLINTNEXTLINE(modernize-use-using): gcc drops the attribute from a dependent alias.
-  typedef T Native __attribute__((vector_size(sizeof(T) * sizeof...(kI))));
-  const Native entries = {table[static_cast<uint16_t>(index[kI])]...};
-  return hn::LoadU(tag, reinterpret_cast<const T*>(&entries));
+  if constexpr (sizeof(T) == 2) {
+    auto entries = hn::Zero(tag);
+    ((entries = hn::InsertLane(entries, kAt, table[index_at<kAt>(indices)])), ...);
+    return entries;
+  } else {
+    // NOLINTNEXTLINE(modernize-use-using): gcc drops the attribute from a dependent alias.
+    typedef T Native __attribute__((vector_size(sizeof(T) * sizeof...(kAt))));
+    const Native entries = {table[index_at<kAt>(indices)]...};
+    return hn::LoadU(tag, reinterpret_cast<const T*>(&entries));
+  }
+}
+
+template <size_t kStride, size_t kFirst, size_t... kI>
+constexpr std::index_sequence<kFirst + kI * kStride...> spaced(
+    std::index_sequence<kI...> /*lanes*/) {
+  return {};
 }
 
 template <class T>
 struct HighwayUnit {
   using Element = T;
-  using Tag = hn::ScalableTag<T>;
+  // 16-bit lanes only carry table entries, which can be inserted into 128 bits alone.
+  using Tag = std::conditional_t<sizeof(T) == 2, hn::Full128<T>, hn::ScalableTag<T>>;
   using BitsTag = hn::RebindToUnsigned<Tag>;
   using Register = hn::Vec<Tag>;
   using Mask = hn::Mask<Tag>;
@@ -91,9 +114,10 @@ struct HighwayUnit {
     }
   }
 
-  template <class Index>
-  static NL_FN R look_up(const T* table, const Index* index) {
-    return look_up_vector(Tag{}, table, index, std::make_index_sequence<kLanes>{});
+  template <size_t kStride = 1, size_t kFirst = 0>
+  static NL_FN R look_up(const T* table, const void* indices) {
+    return look_up_vector(Tag{}, table, indices,
+                          spaced<kStride, kFirst>(std::make_index_sequence<kLanes>{}));
   }
 
   static NL_FN R fma(R a, R b, R c) { return hn::MulAdd(a, b, c); }

@@ -11,7 +11,10 @@ struct GeluErf {
   NL_FN V value(V x) const {
     constexpr Lift<T> kLift;
     const V a = at_most(abs(x), kGaussianEnd<T>);
-    return fnma(gaussian(a, kLift).times(a / gaussian_over_tail(a)), kLift.down, at_least(x, 0));
+    const V divisor = gaussian_over_tail(a);
+    const Exponential<V> bell = gaussian(a, kLift);
+    const Exponential<V> tail = {a * bell.power / divisor, bell.fraction};  // a Phi(-a), lifted
+    return fnma(tail.value(), kLift.down, at_least(x, 0));
   }
 
   template <int kOrder, class V>

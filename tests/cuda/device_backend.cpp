@@ -107,7 +107,9 @@ Fill exact_values(Random& random) {
 
 Call long_backward(const Variant& variant, Dtype dtype, const Fill& fill) {
   const Variant along = variant.has_dim() ? variant.with({{"dim", 1}}) : variant;
-  return filled_call(along, {NONLIN_BACKWARD}, dtype, {1100, 37}, fill);
+  const bool from_input = variant.op->passes[NONLIN_BACKWARD] != nullptr;
+  return filled_call(along, {from_input ? NONLIN_BACKWARD : NONLIN_BACKWARD_FROM_OUTPUT}, dtype,
+                     {1100, 37}, fill);
 }
 
 bool stands_for_its_kernels(const nonlin_op* op) {

@@ -48,7 +48,8 @@ TEST_P(Runtime, ReportsAFailedLaunchOnceAndRestoresTheDevice) {
   const Outcome outcome = try_run(call);
   EXPECT_EQ(outcome.status, NONLIN_ERROR_DEVICE);
   EXPECT_EQ(outcome.message, std::string(variant.op->name) +
-                                 ".backward: CUDA could not launch the kernel: an emulated error "
+                                 (call.pass.from_output() ? ".backward_from_output" : ".backward") +
+                                 ": CUDA could not launch the kernel: an emulated error "
                                  "(cudaErrorIllegalAddress)");
   EXPECT_TRUE(emulator::controls().launches.empty());
   EXPECT_EQ(current_device(), 1);
@@ -61,6 +62,15 @@ TEST_P(Runtime, AnEmptyForwardPassLaunchesNothing) {
 }
 
 NONLIN_TEST_SUBJECTS(Runtime, stands_for_its_kernels);
+
+TEST(RowPlan, AreKeptInSharedMemoryWhereTheyFit) {
+  const Variant softmax = default_variant(nonlin_find_op("softmax"));
+  for (const int64_t length : {50257, 70000}) {
+    run(filled_call(softmax, {}, Dtype::kFloat32, {1, length}, constant(1)));
+    const size_t shared_bytes = emulator::controls().launches.back().shared_bytes;
+    EXPECT_EQ(shared_bytes >= length * sizeof(float), length == 50257) << shared_bytes;
+  }
+}
 
 TEST(Info, NamesTheDevice) { EXPECT_STREQ(nonlin_info("cuda"), "emulator"); }
 

@@ -1,6 +1,7 @@
 // Ops that work along a dimension: the softmax family, and those that halve it.
 #include "engine/suite.h"
 #include "harness/expected.h"
+#include "harness/layout.h"
 
 namespace proof {
 namespace {
@@ -46,6 +47,30 @@ TEST_P(Rows, HoldAtEveryShortLength) {
 TEST_P(Rows, HoldWhenLong) {
   const std::vector<double> row = spread(thinned(40000), 0, 3);
   for (const Pass pass : passes_of(variant)) ASSERT_NONE(errors_at(row, pass));
+}
+
+// Few distinct values make the rounding errors of a sum add up rather than cancel.
+TEST_P(Rows, HoldWithMillionsOfEntries) {
+  const Fill few = drawn_from({-60, -2.3, 0.1, 0.7}, random);
+  ASSERT_NONE(errors_of(filled_call(variant, {}, dtype, {thinned(2'100'001)}, few), oracle));
+}
+
+// These shapes are cut into several chunks, along and across the lanes.
+TEST_P(Rows, HoldWhenLongInAnyLayoutAndInPlace) {
+  const Fill few = drawn_from(spread(9, 0, 5), random);
+  size_t turn = 0;
+  for (const auto& [shape, dim] : {std::pair<Shape, int>{{2, 17001}, 1}, {{1100, 19}, 0}}) {
+    for (const Pass pass : passes_of(variant)) {
+      const Call dense = filled_call(along(dim), pass, dtype, shape, few);
+      const Layout layout = kLayouts[turn++ % kLayouts.size()];
+      const Call moved = laid_out(dense, layout, kLayouts[random.below(kLayouts.size())], random);
+      ASSERT_NONE(errors_of(moved, oracle));
+      ASSERT_NONE(stray_writes(moved));
+      Call in_place = dense.copy();
+      in_place.outputs[0] = in_place.inputs.back();
+      ASSERT_NONE(errors_of(in_place, oracle));
+    }
+  }
 }
 
 TEST_P(Rows, KeepTheirTailsAtAnyOffset) {

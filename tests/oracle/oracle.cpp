@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <stdexcept>
 #include <utility>
 
@@ -161,18 +162,24 @@ std::vector<Truth> Oracle::row(std::span<const double> x) const {
   }
 
   Real::set_precision(128);
-  const auto shifted = [&](size_t i) { return Real(form.sign * x[i]) - top; };
-  Real others;  // Apart from the winner's 1, whose logarithm would lose them.
-  for (size_t i = 0; i < x.size(); ++i) {
-    if (i != winner) others = others + Real::of(mpfr_exp, shifted(i));
+  // Once per distinct value, so that a very long row of a few values is quick.
+  std::map<double, int64_t> counts;
+  for (const double value : x) ++counts[value];
+  --counts[x[winner]];  // Apart from the winner's 1, whose logarithm would lose the others.
+  const auto shifted = [&](double value) { return Real(form.sign * value) - top; };
+  Real others;
+  for (const auto& [value, count] : counts) {
+    others = others + Real::of(mpfr_exp, shifted(value)) * static_cast<double>(count);
   }
   const Real log_sum = Real::of(mpfr_log1p, others);
+  std::map<double, Truth> results;
+  for (const auto& [value, count] : counts) {
+    const Real log_y = shifted(value) - log_sum;
+    results[value] = Truth::of((form.logarithm ? log_y : Real::of(mpfr_exp, log_y)).wide());
+  }
   std::vector<Truth> row;
   row.reserve(x.size());
-  for (size_t i = 0; i < x.size(); ++i) {
-    const Real log_y = shifted(i) - log_sum;
-    row.push_back(Truth::of((form.logarithm ? log_y : Real::of(mpfr_exp, log_y)).wide()));
-  }
+  for (const double value : x) row.push_back(results[value]);
   return row;
 }
 

@@ -33,7 +33,8 @@ struct PassShape {
   static constexpr int kOutputs = kOutputCount;
   static constexpr int kOperands = kInputs + kOutputs;
   static constexpr unsigned kWeights =
-      0;  // A bit for each operand that is held in the compute type.
+      0;                                 // A bit for each operand that is held in the compute type.
+  static constexpr bool kLight = false;  // Cheap, as a rule, even where the op is costly.
   static constexpr Lookup lookup() { return Lookup::kNone; }
 };
 

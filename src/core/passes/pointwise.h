@@ -31,6 +31,7 @@ struct Backward : PassShape<2, 1> {
 
 template <class F, int kOrder>
 struct BackwardFromOutput : PassShape<2, 1> {
+  static constexpr bool kLight = kOrder == 1;
   F f;
 
   template <class V>

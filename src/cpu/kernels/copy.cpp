@@ -32,9 +32,57 @@ NL_FN cpu::Block transposed(cpu::Block block) {
 
 NL_FN int64_t spread(int64_t stride) { return stride < 0 ? -stride : stride; }
 
+#ifndef NONLIN_PORTABLE
+// `from` is contiguous down its columns, and `to` along its rows. Squares of 16-byte lines are
+// turned by rounds of interleaving; those at the edges overlap their neighbours.
+template <class Bits>
+void transpose(cpu::Block from, cpu::Block to, int64_t rows, int64_t columns) {
+  constexpr int kSide = 16 / sizeof(Bits);
+  const hn::Full128<Bits> d;
+  const auto square = [&](int64_t row, int64_t column) NL_LAMBDA {
+    hn::Vec<decltype(d)> lines[kSide];
+    const char* source = from.data + column * from.column_stride + row * sizeof(Bits);
+    for (int i = 0; i < kSide; ++i)
+      lines[i] = hn::LoadU(d, reinterpret_cast<const Bits*>(source + i * from.column_stride));
+    for (int round = 1; round < kSide; round *= 2) {
+      hn::Vec<decltype(d)> mixed[kSide];
+      for (int i = 0; i < kSide / 2; ++i) {
+        mixed[2 * i] = hn::InterleaveLower(d, lines[i], lines[i + kSide / 2]);
+        mixed[2 * i + 1] = hn::InterleaveUpper(d, lines[i], lines[i + kSide / 2]);
+      }
+      for (int i = 0; i < kSide; ++i) lines[i] = mixed[i];
+    }
+    char* target = to.data + row * to.row_stride + column * sizeof(Bits);
+    for (int i = 0; i < kSide; ++i)
+      hn::StoreU(lines[i], d, reinterpret_cast<Bits*>(target + i * to.row_stride));
+  };
+  const auto held = [](int64_t at, int64_t size)
+                        NL_LAMBDA { return at + kSide <= size ? at : size - kSide; };
+  // Finish the lines of the side with the wider stride first: they may all share a cache set.
+  if (spread(from.column_stride) >= spread(to.row_stride)) {
+    for (int64_t c = 0; c < columns; c += kSide) {
+      for (int64_t r = 0; r < rows; r += kSide) square(held(r, rows), held(c, columns));
+    }
+  } else {
+    for (int64_t r = 0; r < rows; r += kSide) {
+      for (int64_t c = 0; c < columns; c += kSide) square(held(r, rows), held(c, columns));
+    }
+  }
+}
+#endif
+
 template <class Bits>
 void copy_block_of(cpu::Block from, cpu::Block to, int64_t rows, int64_t columns) {
   constexpr int64_t kSize = sizeof(Bits);
+#ifndef NONLIN_PORTABLE
+  if (rows * kSize >= 16 && columns * kSize >= 16) {
+    if (from.row_stride == kSize && to.column_stride == kSize)
+      return transpose<Bits>(from, to, rows, columns);
+    if (from.column_stride == kSize && to.row_stride == kSize) {
+      return transpose<Bits>(transposed(from), transposed(to), columns, rows);
+    }
+  }
+#endif
   // Walk a transposed tensor along its own lines, and a narrow tile along its long side.
   const int64_t along_row = spread(from.column_stride) + spread(to.column_stride);
   const int64_t along_column = spread(from.row_stride) + spread(to.row_stride);
@@ -57,7 +105,13 @@ void copy_block_of(cpu::Block from, cpu::Block to, int64_t rows, int64_t columns
   if (from.column_stride == kSize && to.column_stride == 2 * kSize) {
     return copy_rows<Bits>(from, kSize, to, 2 * kSize, rows, columns);
   }
-  copy_rows<Bits>(from, from.column_stride, to, to.column_stride, rows, columns);
+  for (int64_t r = 0; r < rows; ++r) {
+    const char* source = from.data + r * from.row_stride;
+    char* target = to.data + r * to.row_stride;
+#pragma GCC unroll 4
+    for (int64_t c = 0; c < columns; ++c)
+      std::memcpy(target + c * to.column_stride, source + c * from.column_stride, kSize);
+  }
 }
 
 template <class From, class To>

@@ -19,12 +19,12 @@ struct Tables {
 
   template <class Half>
   NL_FN V value(const Half* x) const {
-    return V::look_up(entries + kValueTable * cpu::kTableEntries, x);
+    return look_up_lanes<V>(entries + kValueTable * cpu::kTableEntries, x);
   }
 
   template <int kOrder, class Half>
   NL_FN V derivative(const Half* x) const {
-    return V::look_up(entries + (kOrder - 1) * cpu::kTableEntries, x);
+    return look_up_lanes<V>(entries + (kOrder - 1) * cpu::kTableEntries, x);
   }
 };
 
@@ -35,7 +35,7 @@ void run_with_factors(const void* tables, const cpu::Strip& strip) {
 }
 
 // A forward pass needs no arithmetic: its table holds finished 16-bit results.
-using HalfBits = Vector<uint16_t, 2>;
+using HalfBits = Vector<uint16_t, 4>;
 
 struct CopyEntry : PassShape<1, 1> {
   const uint16_t* entries;

@@ -4,13 +4,15 @@
 #include <utility>
 
 #include "cpu/kernel.h"
-#include "cpu/kernels/unit.h"
+#include "cpu/kernels/paired.h"
 
 namespace nonlin::NONLIN_ISA {
 
 template <class Pass, class Storage, int kOperand>
 using OperandType =
-    std::conditional_t<(Pass::kWeights >> kOperand & 1) != 0, Compute<Storage>, Storage>;
+    std::conditional_t<(Pass::kWeights >> kOperand & 1) != 0, Compute<Storage>,
+                       std::conditional_t<std::is_same_v<Storage, BFloat16> && Pass::kWeights == 0,
+                                          FastBFloat16, Storage>>;
 
 // Operand kIndexed is not loaded: the pass gets its address, to index a table with.
 template <class V, class Element, bool kIndexes>
@@ -18,16 +20,16 @@ NL_FN auto load_operand(const char* from) {
   if constexpr (kIndexes) {
     return reinterpret_cast<const Element*>(from);
   } else {
-    return V::load(reinterpret_cast<const Element*>(from));
+    return load_lanes<V>(reinterpret_cast<const Element*>(from));
   }
 }
 
 template <class Element, class V>
 NL_FN void store_operand(V lanes, char* to, bool stream) {
   if (__builtin_expect(static_cast<long>(stream), 0) != 0) {
-    lanes.template store<true>(reinterpret_cast<Element*>(to));
+    store_lanes<true>(lanes, reinterpret_cast<Element*>(to));
   } else {
-    lanes.store(reinterpret_cast<Element*>(to));
+    store_lanes<false>(lanes, reinterpret_cast<Element*>(to));
   }
 }
 

@@ -1,0 +1,99 @@
+// Walks the rows of a batch. One walk serves rows that lie along the lanes and rows that lie across
+// them: only how a row's own numbers are read and written differs.
+#pragma once
+
+#include "core/sum.h"
+#include "cpu/kernels/unit.h"
+#include "cpu/row_kernel.h"
+
+namespace nonlin::NONLIN_ISA {
+
+// A line is the registers that share their rows: one row along, or a register's worth across.
+//
+// Along, it is cut into slices of kWidth elements, and a slice into parts of one register. Sums use
+// a width that every instruction set can make, so that all add in the same order.
+template <class T, int kWidth = Unit<T>::kLanes>
+class Line {
+ public:
+  using One = Lanes<Unit<T>, 1>;
+  using Four = Lanes<Unit<T>, 4>;
+  static constexpr int kLanes = One::kCount;
+  static constexpr int kParts = kWidth / kLanes;
+
+  NL_FN explicit Line(const cpu::RowBatch& batch)
+      : batch_(batch),
+        across_(batch.pitch != 0),
+        pitch_(across_ ? batch.pitch : kWidth),
+        whole_(across_ ? batch.length : batch.length / kWidth),
+        repeated_(across_ ? 0 : static_cast<int>(-batch.length & (kWidth - 1))) {}
+
+  [[nodiscard]] NL_FN bool done() const { return row_ >= batch_.rows; }
+  NL_FN void next() { row_ += across_ ? kLanes : 1; }
+
+  [[nodiscard]] NL_FN T* start(int operand) const {
+    return reinterpret_cast<T*>(batch_.data[operand] + row_ * batch_.row_stride[operand]);
+  }
+  [[nodiscard]] NL_FN int64_t pitch() const { return pitch_; }
+  [[nodiscard]] NL_FN int parts() const { return across_ ? 1 : kParts; }
+
+  // Calls step(Four or One, offset, part) on the whole slices.
+  template <class Step>
+  NL_FN void each_step(Step step) const {
+    const int count = parts();
+    int64_t i = 0;
+    for (; i + 4 <= whole_; i += 4) {
+#pragma GCC unroll 1
+      for (int part = 0; part < count; ++part) step(Four(0), i * pitch_ + part * kLanes, part);
+    }
+    for (; i < whole_; ++i) {
+#pragma GCC unroll 1
+      for (int part = 0; part < count; ++part) step(One(0), i * pitch_ + part * kLanes, part);
+    }
+  }
+
+  // A ragged row ends in a slice that overlaps the one before it.
+  [[nodiscard]] NL_FN bool ragged() const { return repeated_ != 0; }
+  [[nodiscard]] NL_FN int64_t last_offset(int part = 0) const {
+    return batch_.length - kWidth + part * kLanes;
+  }
+  [[nodiscard]] NL_FN One without_overlap(One last, int part) const {
+    static constexpr T kIndices[cpu::kMaxLanes] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                                   8, 9, 10, 11, 12, 13, 14, 15};
+    return zero_where(One::load(kIndices + part * kLanes) < repeated_, last);
+  }
+
+  [[nodiscard]] NL_FN One read(const char* numbers) const {
+    const T* own = reinterpret_cast<const T*>(numbers) + row_;
+    return across_ ? One::load(own) : One(*own);
+  }
+
+  NL_FN void write_max(One max) const {
+    T* own = reinterpret_cast<T*>(batch_.max) + row_;
+    if (across_) return max.store(own);
+    *own = Unit<T>::max_of_lanes(max.part[0]);
+  }
+
+  NL_FN void write_sum(int index, const One (&high)[kParts], const One (&low)[kParts]) const {
+    T* own = reinterpret_cast<T*>(batch_.sums[index]) + row_;
+    T lanes[kWidth];
+    for (int part = 0; part < parts(); ++part) {
+      // After an infinity, low is NaN and means nothing.
+      const One sum = select(low[part] == low[part], high[part] + low[part], high[part]);
+      sum.store(across_ ? own : lanes + part * kLanes);
+    }
+    if (across_) return;
+    Sum total = {};
+    for (int i = 0; i < kWidth / 2; ++i) total.add_term(lanes[i] + lanes[i + kWidth / 2]);
+    *own = static_cast<T>(total.value());
+  }
+
+ private:
+  const cpu::RowBatch& batch_;
+  bool across_;
+  int64_t pitch_;
+  int64_t whole_;
+  int repeated_;
+  int64_t row_ = 0;
+};
+
+}  // namespace nonlin::NONLIN_ISA
