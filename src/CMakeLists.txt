@@ -46,6 +46,11 @@ foreach(isa IN LISTS isas)
   target_link_libraries(nonlin_${isa} PRIVATE nonlin_internal)
   target_compile_options(nonlin_${isa} PRIVATE ${flags_${isa}})
   target_compile_definitions(nonlin_${isa} PRIVATE NONLIN_ISA=${isa} NONLIN_ISA_NAME="${isa}")
+  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
+    # Tracking the scope of every inlined temporary makes the kernels many times slower to compile.
+    target_compile_options(nonlin_${isa} PRIVATE -fno-sanitize-address-use-after-scope
+      -fno-sanitize=null,object-size,nonnull-attribute,pointer-overflow)
+  endif()
   if(isa STREQUAL "portable")
     target_compile_definitions(nonlin_${isa} PRIVATE NONLIN_PORTABLE)
   else()

@@ -182,7 +182,7 @@ def header() -> str:
         + "\n".join(functions)
         + "\n}  // namespace nonlin\n"
     )
-    command = ["clang-format", f"--assume-filename={HEADER}"]
+    command = ["clang-format-14", f"--assume-filename={HEADER}"]
     return subprocess.run(command, input=text, text=True, capture_output=True, check=True).stdout
 
 
