@@ -15,9 +15,14 @@ target_include_directories(nonlin_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}
 target_compile_options(nonlin_internal INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-fast-math;-fno-math-errno;-fno-trapping-math>")
 
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  target_compile_options(nonlin_internal INTERFACE "$<$<CXX_COMPILER_ID:GNU>:$<$<COMPILE_LANGUAGE:CXX>:-Wno-psabi>>")
+endif()
+
 # The kernels, once per instruction set. Highway picks its target from these flags.
 set(flags_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -maes -mpclmul)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mavx512cd)
+set(flags_neon -march=armv8-a+crypto)  # Highway asks for it; no such instruction is used.
 set(isas ${NONLIN_ISAS})
 if(NOT NONLIN_HIGHWAY_INCLUDE_DIR)
   set(isas "")

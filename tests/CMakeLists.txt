@@ -30,3 +30,7 @@ add_subdirectory(../tools/sweep sweep)
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/api/CMakeLists.txt)
   add_subdirectory(api)
 endif()
+
+# For tools/cross-check.
+add_executable(nonlin_digest cross/digest.cpp)
+target_link_libraries(nonlin_digest PRIVATE nonlin::nonlin)
