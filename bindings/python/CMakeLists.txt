@@ -14,7 +14,9 @@ nanobind_add_module(nonlin_python NOMINSIZE NB_SUPPRESS_WARNINGS
   src/producer.cpp
   src/stream_copy.cpp
   src/tensor.cpp
-  src/torch_shim.cpp)
+  src/torch_gate.cpp
+  src/torch_shim.cpp
+  src/torch_threads.cpp)
 target_compile_features(nonlin_python PRIVATE cxx_std_20)
 target_compile_options(nonlin_python PRIVATE -Wall -Wextra)
 target_link_libraries(nonlin_python PRIVATE nonlin::nonlin Python::NumPy ${CMAKE_DL_LIBS})

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Self, TypeAlias
 
 # name, doc, kind, default, choices
@@ -21,3 +22,11 @@ def set_num_threads(count: int, /) -> None: ...
 def set_isa(cap: str, /) -> None: ...
 def lift_isa_cap() -> None: ...
 def stream_copy(target: object, first: object, second: object = None) -> None: ...
+def torch_gate(
+    types: tuple[type, ...],
+    dtypes: tuple[object, ...],
+    probes: tuple[Callable[[], object], ...],
+    forward_ad: object,
+    is_grad_enabled: Callable[[], bool],
+    /,
+) -> Callable[..., int]: ...

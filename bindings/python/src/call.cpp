@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tensor.h"
+#include "torch_threads.h"
 
 namespace nonlin::python {
 namespace {
@@ -120,6 +121,7 @@ class Call {
       fail(PyExc_ValueError, "%U: stream: is for CUDA tensors, and these are not",
            signature_.name().ptr());
     }
+    if (data_->is_torch()) use_torch_threads(call);
     const bool is_long = data_->layout().size() >= kElementsToReleaseGil;
     check(is_long ? run_without_gil(call) : nonlin_run(&call));
   }

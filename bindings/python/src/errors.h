@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <new>
+
 #include "nonlin/nonlin.h"
 
 namespace nonlin::python {
@@ -35,6 +37,21 @@ inline void check(nonlin_status status) {
     default:
       fail(PyExc_RuntimeError, "%s", nonlin_last_error());
   }
+}
+
+// For a function that Python calls directly: the new reference, or null with an exception set.
+template <class Body>
+PyObject* to_python_result(const Body& body) {
+  try {
+    return body().release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
 }
 
 // Runs `step`, and puts the pass and the argument before the message of what it refuses.

@@ -5,7 +5,6 @@
 #include <structmember.h>
 
 #include <memory>
-#include <new>
 
 #include "call.h"
 
@@ -17,20 +16,6 @@ struct Kernel {
   vectorcallfunc vectorcall;
   const PassSignature* signature;
 };
-
-template <class Body>
-PyObject* to_python_result(const Body& body) {
-  try {
-    return body().release().ptr();
-  } catch (nb::python_error& error) {
-    error.restore();
-  } catch (const std::bad_alloc&) {
-    PyErr_NoMemory();
-  } catch (const std::exception& error) {
-    PyErr_SetString(PyExc_RuntimeError, error.what());
-  }
-  return nullptr;
-}
 
 PyObject* call_kernel(PyObject* self, PyObject* const* values, size_t count, PyObject* keywords) {
   return to_python_result([&] {

@@ -60,6 +60,14 @@ struct Layout {
     }
   }
 
+  // PyTorch reads the memory format from the strides of dimensions of length 1 too.
+  void adopt_equivalent_strides(const Layout& other) {
+    for (int d = 0; d < tensor.ndim; ++d) {
+      if (shape[d] != 1 && strides[d] != other.strides[d]) return;
+    }
+    std::copy_n(other.strides.begin(), tensor.ndim, strides.begin());
+  }
+
   [[nodiscard]] int64_t size() const {
     int64_t count = 1;
     for (int d = 0; d < tensor.ndim; ++d) count = wrapping_product(count, shape[d]);

@@ -7,6 +7,7 @@
 #include "kernel_type.h"
 #include "numpy_arrays.h"
 #include "stream_copy.h"
+#include "torch_gate.h"
 
 namespace nonlin::python {
 namespace {
@@ -64,6 +65,7 @@ void define(nb::module_& module) {
   module.def("set_isa", [](const char* cap) { check(nonlin_set_isa(cap)); });
   module.def("lift_isa_cap", [] { check(nonlin_set_isa(nullptr)); });
   define_stream_copy(module);
+  define_torch_gate(module);
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ Producer describe(nb::handle object) {
   producer.is_mutable = nb::cast<bool>(producer.host.attr("is_mutable"));
   if (nb::hasattr(producer.host, "requires_grad")) {
     producer.requires_grad = producer.host.attr("requires_grad");
+    producer.is_grad_enabled = producer.host.attr("is_grad_enabled");
     producer.is_neg = producer.host.attr("is_neg");
     producer.mark_written = producer.host.attr("mark_written");
   }

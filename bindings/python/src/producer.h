@@ -14,6 +14,7 @@ struct Producer {
 
   // PyTorch's alone: the steps of a small call, to be taken without a Python frame.
   nb::object requires_grad;  // A descriptor.
+  nb::object is_grad_enabled;
   nb::object is_neg;
   nb::object mark_written;
 

@@ -115,7 +115,10 @@ void Tensor::admit_torch(bool as_output) {
   torch_reference_ = torch_shim::Reference(object_);
   const std::optional<bool> known_neg = torch_reference_.is_neg();
   const bool is_neg = known_neg ? *known_neg : call(producer_->is_neg, object_).is(Py_True);
-  if (requires_grad.is(Py_False) && !is_neg) return;
+  // Only `__dlpack__` needs a tensor to be detached when nothing is being recorded.
+  const bool exports = requires_grad.is(Py_False) || (producer_->exchange != nullptr &&
+                                                      producer_->is_grad_enabled().is(Py_False));
+  if (exports && !is_neg) return;
   object_ = producer_->host.attr("admit")(object_, as_output);
 }
 
@@ -187,6 +190,7 @@ void Tensor::allocate(const Tensor& like, std::optional<int> halved_dim, Stream&
     return;
   }
   if (producer_->is_torch()) {
+    if (!halved_dim) layout_.adopt_equivalent_strides(like.layout_);
     object_ = torch_shim::try_empty(layout_);
     if (object_.is_valid()) return;
   }
@@ -204,7 +208,7 @@ void Tensor::allocate_workspace(const Tensor& like, size_t bytes, Stream& stream
 }
 
 void Tensor::mark_written() const {
-  if (producer_ == nullptr || !producer_->is_torch()) return;
+  if (!is_torch()) return;
   call(producer_->mark_written, checked(PyTuple_Pack(1, object_.ptr())));
 }
 

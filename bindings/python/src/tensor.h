@@ -45,6 +45,7 @@ class Tensor {
   [[nodiscard]] nb::object result() const;
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] bool is_torch() const { return producer_ != nullptr && producer_->is_torch(); }
 
  private:
   struct Release {

@@ -22,6 +22,7 @@ class Torch(Host):
 
     def __init__(self) -> None:
         self.requires_grad = torch.Tensor.requires_grad
+        self.is_grad_enabled = torch.is_grad_enabled
         self.is_neg = torch.Tensor.is_neg
         # The public function only wraps the private one, and doubles its time.
         public = torch.autograd.graph.increment_version

@@ -1,0 +1,61 @@
+"""DTensor inputs: each rank runs the op on its own shard."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+
+from nonlin import Op
+
+
+def run_on_shards(
+    op: Op, run: Callable[[list[Tensor]], Tensor], tensors: Sequence[Any], params: tuple[Any, ...]
+) -> Tensor:
+    """Return `run` of the local tensors, sharded as the first input is."""
+    x = tensors[0]
+    if not isinstance(x, DTensor):
+        raise TypeError(f"{op.name}: {op.inputs[0].name}: must be a DTensor, as another input is")
+    mesh = x.device_mesh
+    dim = None
+    if op.params and op.params[0].kind == "dim" and x.dim() > 0:
+        if not -x.dim() <= params[0] < x.dim():
+            raise IndexError(f"{op.name}: dim: {params[0]} is out of range for rank {x.dim()}")
+        dim = params[0] % x.dim()
+
+    # No op is linear, so pending sums are done first. A row, or a pair of halves, must be whole.
+    kept = [Replicate() if placement.is_partial() else placement for placement in x.placements]
+    along = [dim is not None and getattr(placement, "dim", None) == dim for placement in kept]
+    is_weighted = op.family == "weighted"
+    working = [
+        Replicate() if cut and not is_weighted else placement
+        for placement, cut in zip(kept, along, strict=True)
+    ]
+
+    shards = []
+    for argument, tensor in zip(op.inputs, tensors, strict=True):
+        if not isinstance(tensor, DTensor):
+            tensor = DTensor.from_local(tensor, mesh, [Replicate()] * mesh.ndim)
+        placements = gradients = working
+        if argument.role == "weight":
+            placements = [Shard(0) if cut and tensor.numel() > 1 else Replicate() for cut in along]
+            gradients = [
+                Partial() if own.is_replicate() and not data.is_replicate() else own
+                for own, data in zip(placements, working, strict=True)
+            ]
+        shards.append(_placed(tensor, placements).to_local(grad_placements=gradients))
+
+    shape = list(x.shape)
+    if dim is not None and op.outputs[0].role == "half":
+        shape[dim] //= 2
+    local = run(shards)
+    # Shards may be uneven, so the whole's shape cannot be left to be inferred.
+    whole = local.new_empty(shape, device="meta")
+    stride = x.stride() if shape == list(x.shape) and not local.is_contiguous() else whole.stride()
+    return _placed(DTensor.from_local(local, mesh, working, shape=whole.shape, stride=stride), kept)
+
+
+def _placed(tensor: DTensor, placements: Sequence[Any]) -> DTensor:
+    if list(tensor.placements) == list(placements):
+        return tensor
+    return tensor.redistribute(placements=placements)

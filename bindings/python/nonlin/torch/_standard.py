@@ -1,0 +1,59 @@
+"""Derivatives of PyTorch's own ops, for what lies beyond the kernels."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Gradients = tuple[Any, ...]  # Tensors, with None for one that is zero or not needed.
+
+
+def pull_back(
+    function: Callable[..., Gradients], inputs: Sequence[Any], cotangents: Sequence[Any]
+) -> Gradients:
+    """Return the gradient of `function` for each input, differentiably. None stands for zero."""
+    present = [i for i, tensor in enumerate(inputs) if tensor is not None]
+    weights = [cotangent for cotangent in cotangents if cotangent is not None]
+
+    def weighted_outputs(*tensors: Tensor) -> list[Tensor]:
+        given = dict(zip(present, tensors, strict=True))
+        outputs = function(*map(given.get, range(len(inputs))))
+        return [
+            y for y, cotangent in zip(outputs, cotangents, strict=True) if cotangent is not None
+        ]
+
+    tensors = [inputs[i] for i in present]
+    if torch._C._are_functorch_transforms_active():
+        gradients = torch.func.vjp(weighted_outputs, *tensors)[1](weights)
+    else:  # torch.func refuses saved-tensor hooks, which checkpointing uses.
+        gradients = _by_autograd(weighted_outputs, tensors, weights)
+    return tuple(map(dict(zip(present, gradients, strict=True)).get, range(len(inputs))))
+
+
+def _by_autograd(
+    function: Callable[..., list[Tensor]], inputs: list[Tensor], weights: list[Tensor]
+) -> Gradients:
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # An alias each, as one input may depend on another, and these are partial derivatives.
+        aliases = [x.view_as(x) if x.requires_grad else x.clone().requires_grad_() for x in inputs]
+        pairs = [
+            (y, w) for y, w in zip(function(*aliases), weights, strict=True) if y.requires_grad
+        ]
+        if not pairs:
+            return tuple(map(torch.zeros_like, inputs))
+        outputs, cotangents = zip(*pairs, strict=True)
+        return torch.autograd.grad(
+            outputs, aliases, cotangents, create_graph=create_graph, materialize_grads=True
+        )
+
+
+def nth_derivative(function: Callable[[Tensor], Tensor], order: int, x: Tensor) -> Tensor:
+    """Return a derivative of a pointwise function."""
+    if order == 0:
+        return function(x)
+    (result,) = pull_back(
+        lambda t: (nth_derivative(function, order - 1, t),), (x,), (torch.ones_like(x),)
+    )
+    return result  # type: ignore[no-any-return]
