@@ -2,3 +2,7 @@
 
 from nonlin.torch import functional as functional
 from nonlin.torch import nn as nn
+from nonlin.torch._patch import PatchEntry as PatchEntry
+from nonlin.torch._patch import PatchReport as PatchReport
+from nonlin.torch._patch import patch as patch
+from nonlin.torch._patch import unpatch as unpatch

@@ -1,0 +1,185 @@
+"""`patch` on the real classes of `transformers`: tiny random ones, then pretrained models."""
+
+import pickle
+
+import pytest
+import torch
+import transformers
+from transformers.activations import ACT2FN
+
+from nonlin.torch import patch, unpatch
+from patch_support import assert_same, patched_copy, sample, saved_bytes, stock_ops
+
+TANH_GELU = "gelu(approximate='tanh')"
+SPELLINGS = {
+    "gelu": "gelu",
+    "gelu_python": "gelu",
+    "gelu_new": TANH_GELU,
+    "gelu_fast": TANH_GELU,
+    "gelu_accurate": TANH_GELU,
+    "gelu_pytorch_tanh": TANH_GELU,
+    "quick_gelu": "quick_gelu",
+    "relu2": "relu_squared",
+    "silu": "silu",
+    "mish": "mish",
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_a_spelling_is_recognised(name):
+    ours, report = patched_copy(ACT2FN[name])
+    assert [entry.detail for entry in report.replaced] == [SPELLINGS[name]]
+    assert_same(pickle.loads(pickle.dumps(ours)), ACT2FN[name])
+    assert any(op.startswith("Nonlin") for op in stock_ops(ours, sample()))
+
+
+@pytest.mark.parametrize("name", ["gelu_10", "laplace", "xielu"])
+def test_an_activation_that_nonlin_lacks_is_skipped(name):
+    report = patch(ACT2FN[name])
+    assert (len(report.replaced), len(report.skipped)) == (0, 1)
+
+
+def tiny(model_type, **settings):
+    sizes = {"vocab_size": 32, "hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 8}
+    tokens = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+    config = transformers.AutoConfig.for_model(model_type, **sizes | heads | tokens | settings)
+    torch.manual_seed(0)
+    auto = transformers.AutoModelForTextEncoding if model_type == "t5" else transformers.AutoModel
+    model = auto.from_config(config)
+    with torch.no_grad():  # Large enough to reach the curves' bends and the clamps.
+        for name, weight in model.named_parameters():
+            if weight.dim() > 1 and "attn" not in name.lower():
+                weight.normal_(std=1)
+    return model
+
+
+def hidden_and_gradients(model):
+    torch.manual_seed(1)
+    hidden = model(torch.arange(3, 15).reshape(2, 6))[0]
+    gradients = torch.autograd.grad(
+        hidden.sin().mean(), list(model.parameters()), allow_unused=True
+    )
+    return hidden, [each for each in gradients if each is not None]
+
+
+def assert_same_model(ours, stock):
+    torch.testing.assert_close(*map(hidden_and_gradients, (ours, stock)), rtol=1e-3, atol=1e-4)
+
+
+EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 2}
+
+
+@pytest.mark.parametrize(
+    ("model_type", "settings", "detail"),
+    [
+        ("llama", {}, "swiglu, gated by gate_proj"),
+        ("gemma", {}, "geglu(approximate='tanh'), gated by gate_proj"),
+        ("phi3", {}, "swiglu, gated by the first half of gate_up_proj"),
+        ("modernbert", {}, "geglu, gated by the first half of Wi"),
+        ("t5", {"feed_forward_proj": "gated-gelu", "d_ff": 24}, "gated by wi_0"),
+        ("mixtral", EXPERTS, "swiglu, gated by the first half of its input"),
+        ("gpt_oss", EXPERTS, "clamped_swiglu, gated by the even columns of its input"),
+    ],
+)
+def test_a_gated_mlp_is_fused(model_type, settings, detail):
+    stock = tiny(model_type, **settings)
+    ours, report = patched_copy(stock, save_memory=True)
+    assert [detail in entry.detail for entry in report.fused] == [True], report
+    assert any(op.endswith("glu") for op in stock_ops(ours, torch.ones(1, 4, dtype=torch.long)))
+    assert_same_model(ours, stock)
+
+
+def test_t5_still_casts_for_an_output_layer_kept_in_float32():
+    stock = tiny("t5", feed_forward_proj="gated-gelu", d_ff=24).eval()
+    stock = stock.encoder.block[0].layer[1].DenseReluDense.double()
+    stock.wo.float()
+    ours, report = patched_copy(stock)
+    assert report.fused
+    assert_same(ours, stock, sample(2, 16), rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "mlp", "settings", "reason"),
+    [
+        ("falcon_h1", "FalconH1MLP", {}, "more than project the product"),
+        ("falcon_h1", "FalconH1MLP", {"mlp_multipliers": [0.5, 2.0]}, "more than project"),
+        ("gemma3n_text", "Gemma3nTextMLP", {}, "branches on `activation_sparsity`"),
+        ("bitnet", "BitNetMLP", {}, "`ffn_sub_norm` comes between"),
+    ],
+)
+def test_a_look_alike_is_not_fused(model_type, mlp, settings, reason):
+    config = transformers.AutoConfig.for_model(model_type, **settings)
+    config.hidden_size = 4
+    config.intermediate_size = [6] if model_type == "gemma3n_text" else 6
+    package = model_type.removesuffix("_text")
+    module = pytest.importorskip(f"transformers.models.{package}.modeling_{package}")
+    stock = getattr(module, mlp)(config).double()
+    ours, report = patched_copy(stock, save_memory=True)
+    assert (len(report.replaced), len(report.fused)) == (1, 0)
+    assert [reason in entry.detail for entry in report.skipped] == [True], report
+    assert_same(ours, stock)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "settings", "least"),
+    [("gpt2", {}, 0.35), ("llama", {}, 0.15), ("bert", {"intermediate_size": 256}, 0.10)],
+)
+def test_save_memory_shrinks_what_a_block_saves(model_type, settings, least):
+    sizes = {"hidden_size": 64, "intermediate_size": 172, "head_dim": 32, "num_hidden_layers": 2}
+    stock = tiny(model_type, **sizes | settings).eval()
+    ours, _ = patched_copy(stock, save_memory=True)
+    tokens = torch.arange(64).reshape(2, 32) % 32
+    assert saved_bytes(ours, tokens) <= (1 - least) * saved_bytes(stock, tokens)
+
+
+TEXT = (
+    "The keeper of the lighthouse climbed the stairs at dusk, lit the lamp, and wrote down the "
+    "name of each ship that passed before the fog came in."
+)
+
+
+def loss_curve(model, tokens, trained):
+    """Trains with dropout on, and puts the weights back."""
+    start = [each.detach().clone() for each in trained]
+    optimizer, losses = torch.optim.SGD(trained, lr=2e-3), []
+    torch.manual_seed(0)
+    for _ in range(4):
+        loss = model.train()(tokens, labels=tokens).loss
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+    with torch.no_grad():
+        for weight, value in zip(trained, start, strict=True):
+            weight.copy_(value)
+    return torch.tensor(losses)
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "replaced", "fused", "recomputed"),
+    [
+        ("distilbert/distilgpt2", "CausalLM", 6, 0, 6),
+        ("google-bert/bert-base-uncased", "MaskedLM", 13, 0, 12),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "CausalLM", 30, 30, 30),
+    ],
+)
+def test_a_pretrained_model_predicts_and_trains_as_before(name, task, replaced, fused, recomputed):
+    model = getattr(transformers, f"AutoModelFor{task}").from_pretrained(name, dtype=torch.float32)
+    tokens = transformers.AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids
+    model.get_input_embeddings().requires_grad_(False)  # It is large, and before every activation.
+    trained = [each for each in model.parameters() if each.requires_grad]
+
+    def logits():
+        with torch.no_grad():
+            return model.eval()(tokens).logits
+
+    stock_logits, stock_losses = logits(), loss_curve(model, tokens, trained)
+    report = patch(model, save_memory=True)
+    counts = [len(entries) for entries in vars(report).values()]
+    assert counts == [replaced, fused, recomputed, 0], report
+    torch.testing.assert_close(logits(), stock_logits, rtol=1e-4, atol=5e-4)
+    torch.testing.assert_close(loss_curve(model, tokens, trained), stock_losses, rtol=1e-4, atol=0)
+    assert stock_losses[-1] < 0.9 * stock_losses[0]
+    unpatch(model)
+    assert torch.equal(logits(), stock_logits)
