@@ -71,6 +71,12 @@ struct Exponential {
   // Lifted v e^t, in one rounding.
   NL_FN V times(V v) const { return fma(fraction, v * power, v * power); }
 
+  // The same over a divisor. The division does not have to wait for the fraction, nor the last step
+  // for more than it.
+  NL_FN V times_ratio(V v, V divisor) const {
+    return Exponential{v * power / divisor, fraction}.value();
+  }
+
   // Lifted e^t - 1, within 1 ULP for t <= 0.
   NL_FN V minus_one(const Lift<ElementOf<V>>& lift) const {
     return fma(fraction, power, power - lift.up);
@@ -106,6 +112,14 @@ NL_FN Exponential<V> exponential_shifted(V t, V shifter) {
 template <class V, class T = ElementOf<V>>
 NL_FN Exponential<V> exponential(V t, const Lift<T>& lift) {
   return exponential_shifted(t, V(lift.shifter));
+}
+
+// Lifted e^t - 1, in the same range. One part of ln 2 will do: where its error has grown, e^t is
+// too small to matter.
+template <class V, class T = ElementOf<V>>
+NL_FN V exponential_minus_one(V t, const Lift<T>& lift) {
+  const V shifted = fma(t, kLog2E, lift.shifter);
+  return exp_detail::assemble(shifted, fnma(shifted - lift.shifter, kLn2, t)).minus_one(lift);
 }
 
 // e^(a b), in the same range. The product is never rounded: that would cost |a b| / 2 ULP.

@@ -12,9 +12,7 @@ struct GeluErf {
     constexpr Lift<T> kLift;
     const V a = at_most(abs(x), kGaussianEnd<T>);
     const V divisor = gaussian_over_tail(a);
-    const Exponential<V> bell = gaussian(a, kLift);
-    const Exponential<V> tail = {a * bell.power / divisor, bell.fraction};  // a Phi(-a), lifted
-    return fnma(tail.value(), kLift.down, at_least(x, 0));
+    return fnma(gaussian(a, kLift).times_ratio(a, divisor), kLift.down, at_least(x, 0));
   }
 
   template <int kOrder, class V>

@@ -21,7 +21,7 @@ struct GeluTanh {
     const V slope = u.slope() + u.slope_low();
     const V bend = u.square * (6 * kC3);  // x u''
     if constexpr (kOrder == 1) {
-      return s.swish_slope(x, u.minus_x_slope(1));
+      return s.swish_slope(x, u.minus_x_slope(1 + s.e));
     } else if constexpr (kOrder == 2) {
       const V leading = fma(slope, u.minus_x_slope(2), bend);
       const V trailing = fnma(slope, u.minus_x_slope(-2), bend);
@@ -32,7 +32,7 @@ struct GeluTanh {
       const V p = u.left * (-24 * kC3);
       const V q = 3 * slope * (slope + bend);
       const V r = -u.minus_x_slope(0) * slope * slope;
-      const V inverse = 1 / s.one_plus_e();
+      const V inverse = 1 / (1 + s.e);
       const V r_term = -6 * s.e * inverse * inverse * r;
       const V near = fma(q, s.e_minus_one() * inverse, p + r);
       const V far =
@@ -76,7 +76,7 @@ struct GeluTanh {
     NL_FN V slope_low() const { return fma(ratio_low, 3, -2 * kC1Low); }
 
     // k - x u'(x), at |x|.
-    NL_FN V minus_x_slope(T k) const { return fma(left, slope(), fma(left, slope_low(), k)); }
+    NL_FN V minus_x_slope(V k) const { return fma(left, slope(), fma(left, slope_low(), k)); }
   };
 };
 

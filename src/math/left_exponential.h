@@ -5,7 +5,7 @@
 
 namespace nonlin {
 
-// gain (e^x - 1) and gain e^x, for x <= 0.
+// gain (e^x - 1) and gain e^x, for x <= 0; meaningless for other x.
 template <class T>
 struct LeftExponential {
   Lift<T> lift;
@@ -15,19 +15,12 @@ struct LeftExponential {
 
   template <class V>
   NL_FN V value(V x) const {
-    return of(x).minus_one(lift) * lowered_gain;
+    return exponential_minus_one(at_least(x, lift.end), lift) * lowered_gain;
   }
 
   template <class V>
   NL_FN V derivative(V x) const {
-    return of(x).value() * lowered_gain;
-  }
-
- private:
-  // Meaningless, and never selected, for x > 0.
-  template <class V>
-  NL_FN Exponential<V> of(V x) const {
-    return exponential(at_least(x, lift.end), lift);
+    return exponential(at_least(x, lift.end), lift).value() * lowered_gain;
   }
 };
 

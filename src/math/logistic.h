@@ -15,20 +15,21 @@ struct Logistic {
   V e;
 
   NL_FN Logistic(Exponential<V> exp_of_minus_abs_u, const Lift<ElementOf<V>>& its_lift)
-      : lift(its_lift), decay(exp_of_minus_abs_u), lifted(decay.value()), e(lifted * lift.down) {}
+      : lift(its_lift),
+        decay(exp_of_minus_abs_u),
+        lifted(decay.value()),
+        e(Exponential<V>{decay.power * lift.down, decay.fraction}.value()) {}
 
   NL_FN V e_minus_one() const { return decay.minus_one(lift) * lift.down; }
-
-  NL_FN V one_plus_e() const { return fma(lifted, lift.down, 1); }
 
   // gain * numerator * e / (1 + e)^kPower: the form of every derivative.
   template <int kPower>
   NL_FN V bell(V numerator, ElementOf<V> gain = 1) const {
-    return lift.lower(decay.times(numerator / power_of_one_plus<kPower>(e)), gain);
+    return lift.lower(decay.times_ratio(numerator, power_of_one_plus<kPower>(e)), gain);
   }
 
   // s(u). `sign` is any number with the sign of u.
-  NL_FN V value(V sign) const { return if_negative(sign, e, V(1)) / one_plus_e(); }
+  NL_FN V value(V sign) const { return if_negative(sign, e, V(1)) / (1 + e); }
 
   // gain times a derivative of s at u.
   template <int kOrder>
@@ -40,12 +41,12 @@ struct Logistic {
 
   // x s(u). `left` is the -|x| that e was made from.
   NL_FN V swish(V x, V left) const {
-    return if_negative(x, lift.lower(left * lifted), x) / one_plus_e();
+    return if_negative(x, lift.lower(decay.times(left)), x) / fma(lifted, lift.down, 1);
   }
 
-  // Its derivative, from 1 - x u'(x). The two sides add up to 1.
-  NL_FN V swish_slope(V x, V one_minus_x_du) const {
-    const V on_left = lift.lower(fma(lifted, one_minus_x_du, lifted * e) / power_of_one_plus<2>(e));
+  // Its derivative, from 1 + e - x u'(x) at |x|. The two sides add up to 1.
+  NL_FN V swish_slope(V x, V numerator) const {
+    const V on_left = bell<2>(numerator);
     return if_negative(x, on_left, 1 - on_left);
   }
 };

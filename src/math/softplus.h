@@ -49,7 +49,7 @@ struct SmoothRamp {
                   3) {  // 1 - 2 s is e^(ln 2 - |beta y|) - 1, which keeps its digits at 0.
       constexpr T kLn2Rest = by_precision<T>(-1.904654299957768e-09, 2.3190468138462996e-17);
       const V t = at_least(fnma(abs(y), magnitude, kLn2) + kLn2Rest, -64);
-      const V skew = exponential(t, Lift<T>::none()).minus_one(Lift<T>::none());
+      const V skew = exponential_minus_one(t, Lift<T>::none());
       return lift.lower(complement.decay.times(s * skew), beta * beta);
     }
   }

@@ -27,7 +27,7 @@ struct Swish {
     const Logistic<V> s = scaled_logistic<kScaled>(left, alpha, lift);
     // With a = alpha |x|. Forming k - a in one rounding keeps its digits near the roots.
     if constexpr (kOrder == 1) {
-      return s.swish_slope(x, fma(left, alpha, 1));
+      return s.swish_slope(x, kScaled ? fma(left, alpha, 1 + s.e) : (1 + left) + s.e);
     } else if constexpr (kOrder == 2) {
       return s.template bell<3>(fma(s.e, fnma(left, alpha, 2), fma(left, alpha, 2)), alpha);
     } else {

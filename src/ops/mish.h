@@ -56,7 +56,8 @@ struct Mish {
   template <class V, class... Coefficients>
   static NL_FN V mirrored(const Logistic<V>& s, V x, V denominator, T gain, Coefficients... c) {
     const V right = reversed_polynomial(s.e, c...) * (s.e * gain);
-    return s.lift.lower(s.decay.times(if_negative(x, polynomial(s.e, c...), right) / denominator));
+    return s.lift.lower(
+        s.decay.times_ratio(if_negative(x, polynomial(s.e, c...), right), denominator));
   }
 };
 

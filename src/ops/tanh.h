@@ -17,9 +17,9 @@ struct Tanh {
   // |m / (m + 2)| with m = e^(-2 |x|) - 1, in which nothing cancels.
   template <class V>
   NL_FN V value(V x) const {
-    const Logistic<V> s = logistic_of(x, 2);
-    const V m = s.decay.minus_one(s.lift);
-    return times_sign(abs(m / (m + 2 * s.lift.up)), x);
+    constexpr Lift<T> kLift = Lift<T>::none();
+    const V m = exponential_minus_one(at_least(negative_abs(x) * 2, kLift.end), kLift);
+    return times_sign(abs(m / (m + 2)), x);
   }
 
   template <int kOrder, class V>
