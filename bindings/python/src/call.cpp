@@ -1,9 +1,8 @@
 #include "call.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "gil.h"
 #include "tensor.h"
 #include "torch_threads.h"
 
@@ -14,19 +13,7 @@ namespace {
 constexpr int64_t kElementsToReleaseGil = 16384;
 
 nonlin_status run_without_gil(const nonlin_call& call) {
-  // An interpreter that is shutting down unwinds a daemon thread that asks for the GIL. Our frames
-  // would then drop references without it, so the thread sleeps until the process ends.
-  struct SleepIfUnwound {
-    bool unwound = true;
-    ~SleepIfUnwound() {
-      while (unwound) pause();  // NOLINT(bugprone-infinite-loop)
-    }
-  } guard;
-  PyThreadState* thread = PyEval_SaveThread();
-  const nonlin_status status = nonlin_run(&call);
-  PyEval_RestoreThread(thread);
-  guard.unwound = false;
-  return status;
+  return without_gil([&] { return nonlin_run(&call); });
 }
 
 class Call {

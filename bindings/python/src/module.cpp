@@ -4,6 +4,7 @@
 #include <span>
 
 #include "arguments.h"
+#include "aten/kernels.h"
 #include "kernel_type.h"
 #include "numpy_arrays.h"
 #include "stream_copy.h"
@@ -66,6 +67,8 @@ void define(nb::module_& module) {
   module.def("lift_isa_cap", [] { check(nonlin_set_isa(nullptr)); });
   define_stream_copy(module);
   define_torch_gate(module);
+  aten::define_stable_kernels(module);
+  aten::define_scalar_kernels(module);
 }
 
 }  // namespace

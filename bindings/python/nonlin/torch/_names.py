@@ -158,3 +158,25 @@ NAMES: dict[str, Names] = {
         lambda g, y, dim: -_aten._softmax_backward_data(g, y, dim, y.dtype),
     ),
 }
+
+
+@dataclass(frozen=True)
+class Reciprocal:
+    """One over another argument."""
+
+    argument: str
+
+
+# The ATen kernels that `enable()` takes over. Each lists the ops that arrive there, with the values
+# that its other arguments then have. Ops that only select or scale would gain nothing, and the
+# kernels of logsigmoid and prelu exchange tensors that nonlin does not make.
+ROUTED: dict[str, dict[str, dict[str, float | Reciprocal]]] = {
+    **{op: {op: {}} for op in ("gelu", "silu", "mish", "softplus", "sigmoid", "tanh")},
+    **{op: {op: {}} for op in ("hardsigmoid", "hardswish", "glu")},
+    **{f"_{op}": {op: {"half_to_float": False}} for op in ("softmax", "log_softmax")},
+    "elu": {
+        "elu": {"scale": 1, "input_scale": 1},
+        "selu": {"alpha": _SELU_ALPHA, "scale": _SELU_SCALE, "input_scale": 1},
+        "celu": {"scale": 1, "input_scale": Reciprocal("alpha")},
+    },
+}
