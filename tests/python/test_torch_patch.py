@@ -103,6 +103,9 @@ def test_a_module_with_state_or_modes_is_neither_replaced_nor_run():
 
     model = nn.ModuleDict({"act1": Logging(), "act2": Counting(), "act3": Moody()})
     model.callback = lambda x: pytest.fail("a callback was called")
+    norm = nn.BatchNorm1d(2)
+    norm.register_forward_pre_hook(lambda *_: pytest.fail("a closure was called"))
+    model.act = lambda x: norm(x)
     reasons = [entry.detail for entry in patch(model).skipped]
     assert reasons == [
         "it depends on `seen`",
@@ -120,6 +123,7 @@ def test_a_function_held_as_an_attribute_is_replaced(function):
     assert len(patch(model).replaced) == 1
     assert not {"gelu", "elu", "sigmoid"} & stock_ops(model, sample())
     assert_same(model, Holder(function))
+    assert getattr(model.activation, "__name__", None) == getattr(function, "__name__", None)
     unpatch(model)
     assert model.activation is function
 
@@ -179,6 +183,10 @@ def test_a_gated_mlp_is_fused(forward, detail):
         lambda m, x: m.down(m.act(m.gate(x)) * m.up(x).clamp(-1e4, 1e4)),
         lambda m, x: m.down(m.act(m.gate(x)) * m.up(x).detach()),
         lambda m, x: m.down(m.act(m.gate(x)) * m.up(x)) * 2,
+        lambda m, x: (
+            m.act(m.gate(x)) * (m.up(x).clamp(-9, 9) if x.dtype == torch.half else m.up(x))
+        ),
+        lambda m, x: m.down((m.act(m.gate(x)) * m.up(x)).to(m.up.weight.dtype)),
         lambda m, x: m.down(m.drop(m.act(m.gate(x))) * m.up(x)),
         lambda m, x: m.down(m.act(m.gate(x)) * m.act(m.up(x))),
         packed(lambda p: F.silu(p.chunk(2, dim=1)[0]) * p.chunk(2, dim=1)[1]),

@@ -1,5 +1,6 @@
 """`patch` on the real classes of `transformers`: tiny random ones, then pretrained models."""
 
+import importlib
 import pickle
 
 import pytest
@@ -113,7 +114,7 @@ def test_a_look_alike_is_not_fused(model_type, mlp, settings, reason):
     config.hidden_size = 4
     config.intermediate_size = [6] if model_type == "gemma3n_text" else 6
     package = model_type.removesuffix("_text")
-    module = pytest.importorskip(f"transformers.models.{package}.modeling_{package}")
+    module = importlib.import_module(f"transformers.models.{package}.modeling_{package}")
     stock = getattr(module, mlp)(config).double()
     ours, report = patched_copy(stock, save_memory=True)
     assert (len(report.replaced), len(report.fused)) == (1, 0)

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import fx, nn
@@ -34,7 +34,7 @@ def patch(model: nn.Module, *, save_memory: bool = False) -> PatchReport:
         survey = _Survey(model, save_memory)
     for module, name, record in survey.functions:
         vars(module)[name] = stored.Function(record, vars(module)[name])
-    for module, (cls, record) in survey.changes.values():
+    for module, cls, record in survey.changes.values():
         # Read now, so that a function's replacement is what is watched.
         watched = tracing.settings_of(module) | _functions_of(module)
         record["settings"] = {} if record["role"] == "linear" else watched
@@ -77,11 +77,12 @@ def _require_plain_class(module: nn.Module, method: str = "forward") -> None:
 
 def _is_linear(module: nn.Module) -> bool:
     """A Linear, or a layer like GPT-2's Conv1D, which is one with its weight transposed."""
+    if isinstance(module, nn.Linear):
+        return True
     weight = module._parameters.get("weight")
-    is_alike = weight is not None and "bias" in module._parameters and not module._modules
-    return isinstance(module, nn.Linear) or (
-        is_alike and not nn.parameter.is_lazy(weight) and weight is not None and weight.dim() == 2
-    )
+    if weight is None or nn.parameter.is_lazy(weight):
+        return False
+    return weight.dim() == 2 and "bias" in module._parameters and not module._modules
 
 
 def _describe(op: str, params: dict[str, Any]) -> str:
@@ -89,12 +90,18 @@ def _describe(op: str, params: dict[str, Any]) -> str:
     return f"{op}({arguments})" if arguments else op
 
 
+class _Change(NamedTuple):
+    module: nn.Module
+    cls: type[nn.Module]
+    record: Record
+
+
 class _Survey:
     """Decides what to change, and writes the report."""
 
     def __init__(self, model: nn.Module, save_memory: bool) -> None:
         self.report = PatchReport([], [], [], [])
-        self.changes: dict[int, tuple[nn.Module, tuple[type[nn.Module], Record]]] = {}
+        self.changes: dict[int, _Change] = {}
         self.functions: list[tuple[nn.Module, str, Record]] = []
         self._save_memory = save_memory
         self._modules = [module for _, module in model.named_modules()]
@@ -165,7 +172,7 @@ class _Survey:
             record = self._record("twin", None, {})
         record["stock"] = type(module) is stock
         cls = classes.patched_class(ours, "activation") if record["offer"] else ours
-        self.changes[id(module)] = (module, (cls, record))
+        self.changes[id(module)] = _Change(module, cls, record)
         if record["stock"]:
             self._note(self.report.replaced, module, f"nonlin.torch.nn.{ours.__name__}")
 
@@ -178,7 +185,7 @@ class _Survey:
         _require_plain_class(module)
         record = self._record("activation", op, params)
         cls = classes.patched_class(type(module), "activation")
-        self.changes[id(module)] = (module, (cls, record))
+        self.changes[id(module)] = _Change(module, cls, record)
         self._found[id(module)] = (function, record)
         self._note(self.report.replaced, module, _describe(op, params))
 
@@ -218,7 +225,9 @@ class _Survey:
             name: [own[name][1]["op"], own[name][1]["params"]] for name in fields["absorbed"]
         }
         record["offer"] &= method == "forward"
-        self.changes[id(module)] = (module, (classes.patched_class(type(module), method), record))
+        self.changes[id(module)] = _Change(
+            module, classes.patched_class(type(module), method), record
+        )
 
         sources = fields["projections"] or ["its input"]
         gate = f"the {fields['layout']} of {sources[0]}"
@@ -242,31 +251,34 @@ class _Survey:
     def _recompute_in(self, source: str, linear: nn.Module) -> None:
         _require_plain_class(linear)
         cls = classes.patched_class(type(linear), "linear")
-        self.changes[id(linear)] = (linear, (cls, self._record("linear", None, {})))
+        self.changes[id(linear)] = _Change(linear, cls, self._record("linear", None, {}))
         self._note(self.report.recomputed, linear, f"recomputes {source}")
 
     def _consumers(self, module: nn.Module) -> list[tuple[nn.Module, str]]:
         own = {name: record for name, (_, record) in self._activations_of(module).items()}
         offers = {name: record["op"] for name, record in own.items() if record["offer"]}
-        record = self.changes.get(id(module), (module, (None, None)))[1][1]
+        record = self.changes[id(module)].record if id(module) in self.changes else None
         if record is not None and record["role"] == "gated" and record["offer"]:
             layers = [getattr(module, name) for name in record["after"]]
             layers = [layer for layer in layers if not gated.is_transparent(layer)]
-            return [(layer, record["op"]) for layer in layers or self._next_linear(module)]
+            return [(each, record["op"]) for each in layers] or self._next_linear(
+                module, record["op"]
+            )
         if not offers:
             return []
         try:
             tracer, result = gated.trace(module, "forward", own)
         except Skip:
-            # Layers are most often declared in the order of their use.
+            # Of two Linears beside an activation, the second most often follows it.
             linears = [child for child in module.children() if _is_linear(child)]
-            return [(layer, next(iter(offers.values()))) for layer in linears[1:]]
+            source = f"{next(iter(offers.values()))}, if that is its input"
+            return [(linears[1], source)] if len(linears) == 2 else []
         consumers = []
         pending = [(n, offers[n.target]) for n in tracer.graph.nodes if n.target in offers]
         while pending:
             node, op = pending.pop(0)
             if node is result:
-                consumers += [(layer, op) for layer in self._next_linear(module)]
+                consumers += self._next_linear(module, op)
             for user in node.users:
                 layer = module._modules.get(str(user.target)) if user.op == "call_module" else None
                 if gated.is_transparent(layer):
@@ -275,13 +287,13 @@ class _Survey:
                     consumers.append((layer, op))
         return consumers
 
-    def _next_linear(self, module: nn.Module) -> list[nn.Module]:
+    def _next_linear(self, module: nn.Module, op: str) -> list[tuple[nn.Module, str]]:
         """The first layer with weights after `module`, if it is a Linear: BERT's is a cousin."""
         inside = {id(each) for each in module.modules()}
         start = next(index for index, each in enumerate(self._modules) if each is module)
         for each in self._modules[start:]:
             if id(each) not in inside and each._parameters:
-                return [each] if _is_linear(each) else []
+                return [(each, f"{op}, if that is its input")] if _is_linear(each) else []
         return []
 
 

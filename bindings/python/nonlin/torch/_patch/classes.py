@@ -5,7 +5,6 @@ hooks, Parameters, mode and every reference to it are untouched. A call that dif
 checked goes to the original method.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -66,13 +65,16 @@ class _Experts(Patched):
 
 
 _MIXINS = {"activation": _Activation, "linear": _Linear, "forward": _Gated, "_apply_gate": _Experts}
+_classes: dict[tuple[type[nn.Module], str], type[nn.Module]] = {}
 
 
-@functools.cache
 def patched_class(original: type[nn.Module], role: str) -> type[nn.Module]:
     """The name stays, as wrapping policies and device maps pick modules by it."""
-    namespace = {"__module__": original.__module__, "_nonlin_origin": (original, role)}
-    return type(original.__name__, (_MIXINS[role], original), namespace)
+    origin = (original, role)
+    if origin not in _classes:
+        namespace = {"__module__": original.__module__, "_nonlin_origin": origin}
+        _classes[origin] = type(original.__name__, (_MIXINS[role], original), namespace)
+    return _classes[origin]
 
 
 def has_hooks(module: object) -> bool:

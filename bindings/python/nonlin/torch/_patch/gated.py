@@ -1,7 +1,7 @@
 """Recognises a gated MLP: its wiring from a trace, and its formula from numbers."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,14 +25,14 @@ class _Layer:
     """Stands in for a child module, so that weights may be huge, quantised or absent."""
 
     function: Callable[..., Any]
-    dtype: torch.dtype
+    read_weight: Callable[[], torch.dtype] = lambda: torch.float64
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
     @property
     def weight(self) -> Tensor:
-        return torch.empty(0, dtype=self.dtype)
+        return torch.empty(0, dtype=self.read_weight())
 
 
 def trace(
@@ -44,9 +44,13 @@ def trace(
     def call(name: str, *args: Any, **kwargs: Any) -> fx.Proxy:
         return tracer.create_proxy("call_module", name, args, kwargs)
 
+    def read_weight(name: str) -> torch.dtype:
+        tracer.weights_read.add(name)
+        return _WEIGHT_DTYPE
+
     children = {
-        name: _Layer(functools.partial(call, name), _WEIGHT_DTYPE)
-        for name in (*dict(_children(module)), *activations)
+        name: _Layer(functools.partial(call, name), functools.partial(read_weight, name))
+        for name in (*_children(module), *activations)
     }
     copy = tracing.stand_in(module, type(module), children)
     for name, value in tracing.settings_of(module).items():
@@ -58,9 +62,9 @@ def trace(
     return tracer, tracer.run(function)
 
 
-def _children(module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
+def _children(module: nn.Module) -> dict[str, nn.Module]:
     """Unlike `named_children`, gives a shared child under each of its names."""
-    return ((name, child) for name, child in module._modules.items() if child is not None)
+    return {name: child for name, child in module._modules.items() if child is not None}
 
 
 def plan(
@@ -79,16 +83,18 @@ def plan(
     try:
         tracer, result = trace(module, method, activations, dtypes_differ=True)
     except Skip as skip:
-        layers = [
-            child for _, child in _children(module) if next(child.parameters(), None) is not None
-        ]
-        alike = method != "forward" or (activations and len(layers) >= 3 and _names_a_gate(module))
+        names = (*module._modules, *module._parameters)
+        alike = method != "forward" or (activations and any("gate" in name for name in names))
         raise (Skip if alike else NotGated)(*skip.args) from skip
     wiring, core = _wiring(module, tracer.graph, result, activations)
     if tracer.compared_dtypes:
         other, other_result = trace(module, method, activations)
-        if _wiring(module, other.graph, other_result, activations)[0] != wiring | {"cast_to": None}:
+        other_wiring, other_core = _wiring(module, other.graph, other_result, activations)
+        same_core = [n.format_node() for n in core] == [n.format_node() for n in other_core]
+        if other_wiring != wiring | {"cast_to": None} or not same_core:
             raise Skip("it branches on a dtype")
+    if others := tracer.weights_read - {wiring["cast_to"]}:
+        raise Skip(f"it depends on the weight of `{min(others)}`")
 
     settings = tracing.settings_of(module)
     formula = [node for node in core if tracing.name_of(node) not in _SPLITS]
@@ -117,10 +123,6 @@ def plan(
         raise Skip(answer)
     fixed_width = None if wiring["projections"] else width
     return {"method": method, "width": fixed_width, **wiring, **answer}
-
-
-def _names_a_gate(module: nn.Module) -> bool:
-    return any("gate" in name for name in module._modules)
 
 
 def _wiring(
@@ -204,9 +206,9 @@ def _search(
     def run(record: Record | None, *probes: Tensor) -> Any:
         children: dict[str, Any] = dict(activations)
         for name, probe in zip(wiring["projections"], probes, strict=False):
-            children[name] = _Layer(functools.partial(lambda p, _: p.clone(), probe), torch.float64)
+            children[name] = _Layer(functools.partial(lambda p, _: p.clone(), probe))
         for name in wiring["after"]:
-            children[name] = _Layer(lambda hidden: hidden, torch.float64)
+            children[name] = _Layer(lambda hidden: hidden)
         copy = tracing.stand_in(module, type(module), children)
         x = probes[0].clone() if wiring["projections"] else probes[0]
         return getattr(copy, method)(x) if record is None else classes.run_gated(copy, record, x)

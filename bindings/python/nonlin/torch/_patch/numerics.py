@@ -3,10 +3,12 @@
 import contextlib
 import itertools
 import math
+import random
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,15 +22,18 @@ _MOST_CONSTANTS = 8
 
 @contextlib.contextmanager
 def isolated() -> Iterator[None]:
-    """Keeps the caller's modes out of the checks, and the checks out of the caller's generator."""
+    """Keeps the caller's modes out of the checks, and the checks out of the caller's generators."""
     with (
+        contextlib.ExitStack() as stack,
         torch.inference_mode(False),
-        torch.enable_grad(),  # type: ignore[no-untyped-call]
+        torch.enable_grad(),
         torch.device("cpu"),
         torch.autocast("cpu", enabled=False),
         torch.random.fork_rng(devices=[]),
         warnings.catch_warnings(action="ignore"),
     ):
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
         yield
 
 

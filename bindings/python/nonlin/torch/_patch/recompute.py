@@ -29,7 +29,7 @@ class _Recipe:
     versions: tuple[int, ...]  # Of the output, then of the inputs.
 
 
-_recipes = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+_recipes = WeakIdKeyDictionary()
 
 
 def run(record: dict[str, Any], inputs: tuple[Tensor, ...]) -> Tensor:
@@ -65,7 +65,7 @@ def instead_of_saving(x: object) -> contextlib.AbstractContextManager[None]:
 def _hooks_are_allowed() -> bool:
     """`torch.func` forbids saved-tensor hooks, and there the output is saved as usual."""
     return (
-        torch._C._autograd._saved_tensors_hooks_is_enabled()
+        torch._C._autograd._saved_tensors_hooks_is_enabled()  # type: ignore[attr-defined]
         and not torch._C._are_functorch_transforms_active()
     )
 
@@ -84,7 +84,7 @@ def _pack(offered: weakref.ref[Tensor], outer: Any, tensor: Tensor) -> _Thunk:
 
     def recomputed() -> Tensor:
         with torch.no_grad():
-            result = function(*(x().to(dtype) for x in inputs)).to(dtype)
+            result: Tensor = function(*(x().to(dtype) for x in inputs)).to(dtype)
             if result.stride() != strides:  # Outer hooks may give the inputs another layout.
                 result = result.new_empty_strided(result.shape, strides).copy_(result)
             return result.as_strided(*view)

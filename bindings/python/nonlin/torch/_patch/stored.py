@@ -60,6 +60,11 @@ class Function:
             return recompute.run(self._nonlin_patch, args)
         return self.original(*args, **kwargs)
 
+    def __getattr__(self, name: str) -> Any:
+        if name != "__name__":
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return self.original.__name__
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Function, (self._nonlin_patch, self.original)
 

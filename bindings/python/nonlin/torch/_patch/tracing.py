@@ -26,8 +26,26 @@ POINTWISE = (ARITHMETIC | CURVES).union(
 )
 
 
+def _is_plain(value: object) -> bool:
+    return value is None or isinstance(value, bool | int | float | str)
+
+
 def is_function(value: object) -> bool:
-    return isinstance(value, types.FunctionType | types.BuiltinFunctionType | functools.partial)
+    """Whether it is a function that is bound to no object which a call could read or change."""
+    if isinstance(value, functools.partial):
+        bound = (*value.args, *value.keywords.values())
+        return is_function(value.func) and all(map(_is_plain, bound))
+    if isinstance(value, types.BuiltinFunctionType):
+        return isinstance(value.__self__, types.ModuleType | None)
+    if not isinstance(value, types.FunctionType):
+        return False
+    if (value.__module__ or "").startswith("torch."):
+        return True
+    try:
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+    except ValueError:  # An empty cell.
+        return False
+    return all(map(_is_plain, (*cells, *(value.__defaults__ or ()))))
 
 
 def settings_of(module: nn.Module) -> dict[str, Any]:
@@ -37,7 +55,7 @@ def settings_of(module: nn.Module) -> dict[str, Any]:
         for name, value in vars(module).items()
         if name not in _MODULE_STATE
         and name not in _METHODS
-        and (value is None or isinstance(value, bool | int | float | str) or is_function(value))
+        and (_is_plain(value) or is_function(value))
     }
 
 
@@ -70,6 +88,7 @@ class Tracer(GraphAppendingTracer):
         super().__init__(fx.Graph())
         self.dtypes_differ = dtypes_differ
         self.compared_dtypes = False
+        self.weights_read: set[str] = set()
 
     def to_bool(self, obj: fx.Proxy) -> bool:
         node = obj.node
