@@ -3,6 +3,7 @@
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -310,3 +311,9 @@ y = torch.nn.functional.elu(torch.nn.functional.silu(x))
 print(len(os.listdir("/proc/self/task")) - threads, torch.equal(y, nonlin.elu(nonlin.silu(x))))
 """
     assert run_python(code, NONLIN_NUM_THREADS="4") == "0 True"
+
+
+def test_pytorchs_own_samples_and_error_cases():
+    program = Path(__file__).parent / "torch_programs/routed_samples.py"
+    code = f"import runpy; runpy.run_path({str(program)!r}, run_name='__main__')"
+    assert "passed" in run_python(code, OMP_NUM_THREADS="1")

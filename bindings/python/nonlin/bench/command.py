@@ -18,6 +18,8 @@ import nonlin
 from nonlin import _options
 from nonlin.bench import case, measure, peers, report
 from nonlin.bench.suites import SUITES, Row
+from nonlin.bench.training import suite as training
+from nonlin.bench.training.targets import TARGETS
 
 _HAS_BFLOAT16 = importlib.util.find_spec("ml_dtypes") is not None
 _REHEARSAL_SIZE = 4 * case.KI
@@ -47,7 +49,8 @@ def _thread_count(text: str) -> int:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Lists are separated by commas. A list of names may be `all`."
     add = parser.add_argument
-    add("--suite", choices=SUITES, help="rows with targets, which the lists below narrow")
+    add("--suite", choices=[*SUITES, "training"], help="rows with targets, which lists narrow")
+    add("--jobs", type=_options.names(list(TARGETS)), help="the training suite's, such as lista")
     add(
         "--ops", type=_options.names(case.variants()), help="such as elu,gelu:tanh (default: a few)"
     )
@@ -76,7 +79,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(peers.PEERS)} or none (default: those installed, but torch.compile)",
     )
     add(
-        "--rehearse", action="store_true", help="run CUDA's rows small, on the CPU, with no verdict"
+        "--rehearse",
+        action="store_true",
+        help="run CUDA's or training rows small, on the CPU, with no verdict",
     )
     add("--rounds", type=_options.positive(int), default=9, help="turns per runner (default: 9)")
     add("--json", metavar="FILE", help="also write the results as JSON; - prints only that")
@@ -143,7 +148,50 @@ def _measure(rows: list[tuple[Row, list[str]]], rounds: int) -> Iterator[report.
                 yield report.weighed(row, mib, row.memory_limit)
 
 
+def _collect(measured: Iterator[report.Record], rows: Sequence[object]) -> list[report.Record]:
+    records: list[report.Record] = []
+    try:
+        records.extend(tqdm(measured, total=len(rows), unit="row", leave=False, disable=None))
+    except (KeyboardInterrupt, RuntimeError) as error:  # What was measured is still worth having.
+        stopped_at = rows[min(len(records), len(rows) - 1)]
+        print(
+            f"Stopped after {len(records)} of {len(rows)} rows, at {stopped_at}: {error!r}",
+            file=sys.stderr,
+        )
+    return records
+
+
+def _publish(args: argparse.Namespace, results: report.Record, table: str) -> None:
+    document = json.dumps(results, indent=1)
+    print(document if args.json == "-" else table)
+    if args.json not in (None, "-"):
+        Path(args.json).write_text(document + "\n")
+
+
+def _missed(records: Sequence[report.Record]) -> bool:
+    return any(record.get("verdict", "met") != "met" for record in records)
+
+
+def _run_training(args: argparse.Namespace) -> int:
+    for option in (*_DEFAULTS, "peers"):
+        if option != "threads" and getattr(args, option) is not None:
+            raise argparse.ArgumentError(None, f"the training suite takes --jobs, not --{option}")
+    if peers.missing("torch"):
+        raise argparse.ArgumentError(None, "the training suite needs `pip install torch`")
+    _options.check_directory("--json", args.json)
+    names, threads = args.jobs or list(TARGETS), args.threads or _DEFAULTS["threads"]
+    rows = names * len(threads)
+    records = _collect(training.records(names, threads, args.rounds, args.rehearse), rows)
+    setting = report.environment(["torch"])
+    _publish(args, setting | {"rows": records}, training.table(setting, records))
+    return int(_missed(records) or len(records) < len(rows))
+
+
 def run(args: argparse.Namespace) -> int:
+    if args.suite == "training":
+        return _run_training(args)
+    if args.jobs:
+        raise argparse.ArgumentError(None, "--jobs needs --suite training")
     rows = sorted(_rows(args), key=lambda row: row.case.threads)
     if not rows:
         raise argparse.ArgumentError(None, "no row matches these options")
@@ -155,23 +203,11 @@ def run(args: argparse.Namespace) -> int:
         raise argparse.ArgumentError(None, "bfloat16 needs `pip install ml_dtypes`")
     _options.check_directory("--json", args.json)
     entered = [(row, _peers(args, row)) for row in rows]
-    measured = _measure(entered, args.rounds)
-    records: list[report.Record] = []
-    try:
-        records.extend(tqdm(measured, total=len(rows), unit="row", leave=False, disable=None))
-    except (KeyboardInterrupt, RuntimeError) as error:  # What was measured is still worth having.
-        stopped_at = rows[min(len(records), len(rows) - 1)].case
-        print(
-            f"Stopped after {len(records)} of {len(rows)} rows, at {stopped_at}: {error!r}",
-            file=sys.stderr,
-        )
-
+    records = _collect(_measure(entered, args.rounds), [row.case for row in rows])
     used = {name for _, names in entered for name in names}
     setting = report.environment([name for name in peers.PEERS if name in used])
     means = report.means(rows, records)
-    document = json.dumps(setting | {"rows": records, "means": means}, indent=1)
-    print(document if args.json == "-" else report.table(setting, records, means))
-    if args.json not in (None, "-"):
-        Path(args.json).write_text(document + "\n")
-    missed = any(record.get("verdict", "met") != "met" for record in records + means)
-    return int(missed or len(records) < len(rows))
+    _publish(
+        args, setting | {"rows": records, "means": means}, report.table(setting, records, means)
+    )
+    return int(_missed(records + means) or len(records) < len(rows))

@@ -17,6 +17,7 @@ from nonlin.bench.suites import Mean, Row
 Record = dict[str, Any]
 
 _KEYS = ("op", "pass", "dtype", "size", "threads", "layout", "sigma", "device")
+_NAMES = (*_KEYS[:3], "job")  # The columns that are aligned left.
 
 
 def _describe(row: Row) -> Record:
@@ -75,7 +76,7 @@ def columns(rows: list[dict[str, str]]) -> list[str]:
     widths = {name: max(len(row.get(name, "")) for row in [header, *rows]) for name in header}
     return [
         "  ".join(
-            row.get(name, "").ljust(width) if name in _KEYS[:3] else row.get(name, "").rjust(width)
+            row.get(name, "").ljust(width) if name in _NAMES else row.get(name, "").rjust(width)
             for name, width in widths.items()
         ).rstrip()
         for row in [header, *rows]
@@ -113,12 +114,16 @@ def _cells(record: Record, names: Sequence[str], notes: dict[str, int]) -> dict[
     return cells
 
 
-def table(setting: Record, records: list[Record], averages: Sequence[Record] = ()) -> str:
+def heading(setting: Record) -> str:
     info = setting["nonlin"]
     versions = "".join(f", {name} {version}" for name, version in setting["peers"].items())
-    lines = [f"{setting['cpu']}; nonlin {info['version']} ({info['isa']}){versions}"]
+    return f"{setting['cpu']}; nonlin {info['version']} ({info['isa']}){versions}"
+
+
+def table(setting: Record, records: list[Record], averages: Sequence[Record] = ()) -> str:
+    lines = [heading(setting)]
     if any(record["device"] == "cuda" for record in records):
-        lines[0] = f"{info['cuda']}; {lines[0]}"
+        lines[0] = f"{setting['nonlin']['cuda']}; {lines[0]}"
     notes: dict[str, int] = {}
     sections = {
         "time": "ns per element, and its ratio to nonlin's: above 1x, nonlin is faster.",

@@ -1,0 +1,1 @@
+"""Whole PyTorch training steps. The examples train these models too."""

@@ -1,0 +1,76 @@
+"""Runs the training suite, and gives its verdicts. Only its workers import PyTorch."""
+
+import multiprocessing
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+
+from nonlin.bench import report
+from nonlin.bench.case import MI
+from nonlin.bench.measure import start_worker
+from nonlin.bench.report import Record
+from nonlin.bench.training.targets import TARGETS
+
+
+def _measure(name: str, rounds: int, tiny: bool) -> Record:
+    from nonlin.bench.training.measure import measure
+
+    return measure(name, rounds, tiny)
+
+
+def judged(record: Record) -> Record:
+    """The record, with its target and a verdict."""
+    target = TARGETS[record["job"]]
+    met = record["speed"] >= target.speed
+    if target.fewer_bytes is not None:
+        met = met and record["fewer_bytes"] >= target.fewer_bytes
+    return record | {"target": vars(target), "verdict": "met" if met else "missed"}
+
+
+def records(
+    names: Sequence[str], thread_counts: Sequence[int], rounds: int, rehearse: bool
+) -> Iterator[Record]:
+    spawn = multiprocessing.get_context("spawn")
+    for threads in thread_counts:
+        with ProcessPoolExecutor(1, spawn, start_worker, (threads,)) as worker:
+            for name in names:
+                record = {"job": name, "threads": threads}
+                record |= worker.submit(_measure, name, rounds, rehearse).result()
+                yield _with_ratios(record) if rehearse else judged(_with_ratios(record))
+
+
+def _with_ratios(record: Record) -> Record:
+    seconds, saved = record["seconds"], record["saved_bytes"]
+    ratios = {"speed": seconds["torch"] / seconds["nonlin"]}
+    if saved:
+        ratios["fewer_bytes"] = 1 - saved["nonlin"] / saved["torch"]
+    return record | ratios
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} µs"
+
+
+def _cells(record: Record) -> dict[str, str]:
+    cells = {"job": record["job"], "size": record["size"], "threads": str(record["threads"])}
+    cells["by"] = record["adopted_by"]
+    cells |= {side: _time(record["seconds"][side]) for side in ("torch", "nonlin")}
+    cells["speed"] = f"{record['speed']:.2f}x"
+    saved = record["saved_bytes"]
+    cells["saved MiB"] = f"{saved['torch'] / MI:.1f} → {saved['nonlin'] / MI:.1f}" if saved else ""
+    cells["fewer"] = f"{record['fewer_bytes']:.0%}" if saved else ""
+    if target := record.get("target"):
+        fewer = f", {target['fewer_bytes']:.0%}" if target["fewer_bytes"] else ""
+        cells |= {"target": f"{target['speed']:.2f}x{fewer}", "verdict": record["verdict"]}
+    return cells
+
+
+def table(setting: Record, rows: Sequence[Record]) -> str:
+    lines = [report.heading(setting), "", "Time per step or call: above 1x, nonlin is faster.", ""]
+    lines += [*report.columns([_cells(row) for row in rows]), ""]
+    for row in rows:
+        if versions := row["stock_versions"]:
+            times = ", ".join(f"{label} {_time(seconds)}" for label, seconds in versions.items())
+            lines += [f"{row['job']}: the fastest plain version counts: {times}."]
+    verdicts = [row["verdict"] for row in rows if "verdict" in row]
+    met = f"{verdicts.count('met')} of {len(verdicts)} targets met."
+    return "\n".join([*lines, met if verdicts else "No target was judged."])

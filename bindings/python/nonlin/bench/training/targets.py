@@ -1,0 +1,35 @@
+"""The rows of the training suite, and their targets. It imports no PyTorch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    """The least speed, as a multiple of stock PyTorch's, and the least share of bytes to drop."""
+
+    speed: float
+    fewer_bytes: float | None = None
+
+
+_SMALL_CALL = Target(1 / 1.3)
+
+TARGETS = {
+    "physics-silu": Target(1.6, 0.5),
+    "physics-gelu": Target(1.6, 0.5),
+    "physics-gelu-save-memory": Target(1.6, 0.5),
+    "physics-silu-256": Target(1),
+    "physics-gelu-256": Target(1),
+    "mish-cnn": Target(1.5),
+    "super-resolution": Target(1.12),
+    "lista": Target(1.2),
+    "autoencoder": Target(1.2),
+    "gpt2": Target(1, 0.35),
+    "gpt2-built-in-gelu": Target(1),
+    "llama": Target(1, 0.15),
+    **{
+        f"{way}-{op}{grad}": _SMALL_CALL
+        for way in ("functional", "enable")
+        for op in ("gelu", "silu", "elu")
+        for grad in ("", "-autograd")
+    },
+}
