@@ -64,7 +64,7 @@ class Route:
 
 def _kind(argument: torch.Argument) -> str:
     written = argument.alias_info is not None and argument.alias_info.is_write
-    return _WRITTEN if written else _KINDS[str(argument.real_type)]  # type: ignore[attr-defined]
+    return _WRITTEN if written else _KINDS[str(argument.real_type)]
 
 
 def _passes(names: Sequence[str], backward: bool) -> Iterator[tuple[str, Mapping[str, float]]]:
