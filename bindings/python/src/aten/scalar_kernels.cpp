@@ -53,8 +53,8 @@ class Kernel {
     nb::handle written;
     bool readable = true;
     for (size_t i = 0; i < route_.kinds.size(); ++i) {
-      nb::handle value = i + 1 < args.size() ? nb::handle(args[i + 1])
-                                             : PyDict_GetItem(kwargs.ptr(), names_[i].ptr());
+      nb::handle value =
+          i + 1 < args.size() ? args[i + 1].ptr() : PyDict_GetItem(kwargs.ptr(), names_[i].ptr());
       if (!value.is_valid()) value = defaults_[i];
       const Kind kind = route_.kinds[i];
       if (kind == Kind::kWritten) written = value;
