@@ -8,6 +8,8 @@ add_library(nonlin_headers INTERFACE)
 target_include_directories(nonlin_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(nonlin_headers SYSTEM INTERFACE $<BUILD_INTERFACE:${NONLIN_DLPACK_INCLUDE_DIR}>)
 
+target_compile_features(nonlin_headers INTERFACE cxx_std_20)
+
 # The same bits everywhere need every fused multiply-add to be written out.
 add_library(nonlin_internal INTERFACE)
 target_link_libraries(nonlin_internal INTERFACE nonlin_headers)
@@ -15,6 +17,8 @@ target_include_directories(nonlin_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}
 target_compile_options(nonlin_internal INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-fast-math;-fno-math-errno;-fno-trapping-math>")
 
+# A parent project that sets no build type would otherwise get unoptimised kernels.
+target_compile_options(nonlin_internal INTERFACE $<$<CONFIG:>:-O3>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   target_compile_options(nonlin_internal INTERFACE "$<$<CXX_COMPILER_ID:GNU>:$<$<COMPILE_LANGUAGE:CXX>:-Wno-psabi>>")
 endif()

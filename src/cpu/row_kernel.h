@@ -13,10 +13,8 @@ inline constexpr int kMaxRowOperands = 5;
 inline constexpr int kMaxLanes = 16;
 
 // The same stretch of several rows, all in the compute type. It is laid out in one of two ways:
-// - Along: each row is contiguous and at least kMaxLanes long, and a register holds neighbours in
-// it.
-// - Across: the rows are interleaved and padded to a multiple of kMaxLanes, and a register holds
-// one
+// - Along: each row is contiguous, at least kMaxLanes long, and fills whole registers.
+// - Across: the rows are interleaved, and padded to a multiple of kMaxLanes. A register holds one
 //   element of each of several rows.
 struct RowBatch {
   char* data[kMaxRowOperands];

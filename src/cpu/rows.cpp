@@ -153,8 +153,8 @@ class LongRows {
 
  private:
   using Rows = Statistics<kMaxChunkedRows>;
-  static constexpr int64_t kWave =
-      32;  // Chunks at a time, so that their statistics take fixed room.
+  // Chunks at a time, so that their statistics take fixed room.
+  static constexpr int64_t kWave = 32;
 
   void find_max() {
     for (int64_t r = 0; r < rows(); ++r)

@@ -44,12 +44,17 @@ struct LogSoftmaxValue : RowFormula<1, 1, 2> {
   }
 };
 
-// v e^y, for a log-probability y.
+// e^y, for a log-probability y.
 template <class V>
-NL_FN V times_probability(V v, V y) {
-  constexpr Lift<ElementOf<V>> kLift;
-  return v * kLift.lower(exponential(clamp(y, kLift.end, 1), kLift).value());
-}
+struct Probability {
+  static NL_FN constexpr Lift<ElementOf<V>> lift() { return Lift<ElementOf<V>>(); }
+
+  Exponential<V> lifted;
+
+  NL_FN explicit Probability(V y) : lifted(exponential(clamp(y, lift().end, 1), lift())) {}
+
+  NL_FN V value() const { return lift().lower(lifted.value()); }
+};
 
 struct LogSoftmaxBackward : RowFormula<2, 1, 1> {
   template <class V>
@@ -57,21 +62,27 @@ struct LogSoftmaxBackward : RowFormula<2, 1, 1> {
     return {{grad}};
   }
 
+  // grad - sum e^y. Above a probability of 3/4, the exponential's fraction is e^y - 1: in that form
+  // a confident, right prediction keeps the digits of its small gradient.
   template <class V>
   NL_FN Results<V, 1> apply(Results<V, 1> sums, V grad, V y) const {
-    return {{grad - times_probability(sums.lanes[0], y)}};
+    const V sum = sums.lanes[0];
+    const Probability<V> p(y);
+    const auto dominant = abs(y) < 0.29;
+    return {{fnma(sum, select(dominant, p.lifted.fraction, p.value()),
+                  select(dominant, grad - sum, grad))}};
   }
 };
 
 struct LogSoftmaxDoubleBackward : RowFormula<3, 2, 2> {
   template <class V>
   NL_FN Results<V, 2> terms(Results<V, 1> /*row*/, V grad_grad, V grad, V y) const {
-    return {{times_probability(grad_grad, y), grad}};
+    return {{grad_grad * Probability<V>(y).value(), grad}};
   }
 
   template <class V>
   NL_FN Results<V, 2> apply(const Results<V, 2>& sums, V grad_grad, V /*grad*/, V y) const {
-    return {{grad_grad - sums.lanes[0], -times_probability(grad_grad, y) * sums.lanes[1]}};
+    return {{grad_grad - sums.lanes[0], -grad_grad * Probability<V>(y).value() * sums.lanes[1]}};
   }
 };
 

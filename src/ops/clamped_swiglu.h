@@ -17,7 +17,7 @@ struct ClampedSwiglu {
       .doc = "The clamped SwiGLU of gpt-oss.",
       .formula =
           "g sigmoid(alpha g) (min(max(up, -limit), limit) + offset), with g = min(gate, limit)",
-      .kinks = "As with torch.clamp, a gradient passes at the limit itself.",
+      .kinks = "A gradient passes at the limit itself.",
       .family = NONLIN_GATED,
       .params = kParams,
       .costly = true,

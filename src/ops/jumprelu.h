@@ -5,8 +5,8 @@
 
 namespace nonlin::ops {
 
-// The value is exact. Its slope in the threshold is zero or a jump, so a straight-through estimate
-// with a rectangular kernel stands in for it.
+// The value is exact, and NaN for a NaN threshold. Its slope in the threshold is zero or a jump, so
+// a straight-through estimate with a rectangular kernel stands in for it.
 template <class T>
 struct Jumprelu {
   static constexpr Param kParams[] = {
@@ -32,7 +32,7 @@ struct Jumprelu {
 
   template <class V>
   NL_FN V value(V x, V threshold) const {
-    return zero_where(x <= threshold, x);
+    return select(threshold == threshold, zero_where(x <= threshold, x), threshold);
   }
 
   template <class V>

@@ -26,8 +26,13 @@ struct Softplus {
 
   SmoothRamp<T> ramp;
   T threshold;
+  T gauge;  // beta; beside a threshold of 0 only its sign, so that its product with x cannot
+            // underflow.
 
-  NL_FN explicit Softplus(const T* params) : ramp(params[0]), threshold(params[1]) {}
+  NL_FN explicit Softplus(const T* params)
+      : ramp(params[0]),
+        threshold(params[1]),
+        gauge(threshold != 0 ? ramp.beta : ramp.beta / ramp.magnitude) {}
 
   template <class V>
   NL_FN V value(V x) const {
@@ -48,7 +53,7 @@ struct Softplus {
   // beta x is not rounded before the comparison.
   template <class V>
   NL_FN auto is_straight(V x) const {
-    return fma(x, ramp.beta, -threshold) > 0;
+    return fma(x, gauge, -threshold) > 0;
   }
 };
 

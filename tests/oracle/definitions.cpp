@@ -134,6 +134,7 @@ std::vector<Definition> smooth_ops() {
        .settings = {{{"beta", 0.3}},
                     {{"beta", 1234.5}, {"threshold", 2}},
                     {{"beta", 1e-9}},
+                    {{"beta", 0.25}, {"threshold", 0}},
                     {{"beta", 4}, {"threshold", 1000}},
                     {{"beta", -1.7}}},
        .refused = {{{"beta", 0}}}},
@@ -159,7 +160,7 @@ std::vector<Definition> smooth_ops() {
 }
 
 S jumprelu(X x, X theta, P p) {
-  S step = x <= theta ? 0 : x;
+  S step = x <= theta ? 0 : x > theta ? x : x + kNan;
   const double width = p.scale("bandwidth");
   if (!(abs(x - theta) < width / 2)) return step;
   // A term of value zero, whose slope in theta is the straight-through estimate -theta / width.

@@ -121,3 +121,22 @@ def test_row_ops_work_along_any_dim(name, dim):
 
 def test_a_dominant_logit_keeps_its_digits():
     assert_allclose(nonlin.log_softmax(np.float32([30, 0]))[0], -np.exp(-30), 1e-6)
+
+
+@pytest.mark.parametrize("margin", [2, 10, 17, 30, 80])
+def test_a_confident_prediction_keeps_the_digits_of_its_gradient(margin):
+    y = nonlin.log_softmax(np.float32([margin, 0]))
+    gradient = nonlin.log_softmax.backward_from_output(np.float32([1, 0]), y)
+    assert_allclose(gradient, np.array([1, -1]) / (1 + np.exp(margin)), rtol=1e-6)
+
+
+def test_a_nan_threshold_shows():
+    for op in (nonlin.jumprelu, nonlin.soft_threshold):
+        assert np.isnan(op([1.0, -1.0], [np.nan])).all()
+
+
+def test_a_number_may_be_a_weights_only_cotangent():
+    x = np.float32([-2, 3])
+    d_grad, d_x, _ = nonlin.prelu.double_backward(None, 1.0, np.ones_like(x), x, 0.5)
+    assert_array_equal(d_grad, [-2, 0])
+    assert_array_equal(d_x, [1, 0])

@@ -23,7 +23,11 @@ class Call {
 
   nb::object run() {
     if (arguments_.stream != nullptr) read_stream();
-    for (size_t i = 0; i < tensors_.num_inputs; ++i) borrow_input(i);
+    for (const bool weights : {false, true}) {  // Last, as a number takes its dtype from the data.
+      for (size_t i = 0; i < tensors_.num_inputs; ++i) {
+        if ((tensors_.inputs[i].role == NONLIN_ROLE_WEIGHT) == weights) borrow_input(i);
+      }
+    }
     bool any_needed = false;
     for (size_t i = 0; i < tensors_.num_outputs; ++i) {
       if (!arguments_.needs[i]) continue;

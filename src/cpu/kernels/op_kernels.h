@@ -1,4 +1,4 @@
-// The kernels of one op. The build compiles this once per op and instruction set.
+// The kernels of one op. The build compiles them once per instruction set.
 #pragma once
 
 #include "core/passes/select.h"

@@ -36,11 +36,11 @@ struct Place {
 // Addresses are integers, as a packet at the edge of a row starts or ends outside the tensor.
 using Address = uint64_t;
 
-// Element i of a packet of kSize-byte elements, as bits.
 template <int kSize>
 using ElementBits =
     std::conditional_t<kSize == 8, uint64_t, std::conditional_t<kSize == 4, uint32_t, uint16_t>>;
 
+// Element i of a packet of kSize-byte elements, as bits.
 template <int kSize>
 NL_DEVICE ElementBits<kSize> get(const Packet& packet, int i) {
   if constexpr (kSize == 8) return uint64_t{packet.word[2 * i + 1]} << 32 | packet.word[2 * i];
