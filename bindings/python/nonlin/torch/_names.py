@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from nonlin.torch._state import is_transformed
+
 _aten = torch.ops.aten
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805
@@ -76,6 +78,14 @@ def _clamped_swiglu(gate: Tensor, up: Tensor, alpha: float, limit: float, offset
     return gate * torch.sigmoid(alpha * gate) * (up.clamp(-limit, limit) + offset)
 
 
+def _glu(x: Tensor, dim: int) -> Tensor:
+    # PyTorch's own has no second derivative in forward mode.
+    if is_transformed() and x.dim() > 0 and x.shape[dim] % 2 == 0:
+        value, gate = x.chunk(2, dim)
+        return value * torch.sigmoid(gate)
+    return F.glu(x, dim)
+
+
 def _softmax(x: Tensor, dim: int, masked: str) -> Tensor:
     if masked == "nan":
         return F.softmax(x, dim)
@@ -138,7 +148,7 @@ NAMES: dict[str, Names] = {
     "geglu": Names("GEGLU", lambda gate, up, form: F.gelu(gate, approximate=form) * up),
     "reglu": Names("ReGLU", lambda gate, up: F.relu(gate) * up),
     "clamped_swiglu": Names("ClampedSwiGLU", _clamped_swiglu),
-    "glu": Names("GLU", F.glu, "glu"),
+    "glu": Names("GLU", _glu, "glu"),
     "softmax": _row(
         "Softmax",
         _softmax,

@@ -22,8 +22,10 @@ def route(
 ) -> Any:
     """Run an op on the tensors and parameters of its schema."""
     calculus = CALCULI[name]
-    if any(isinstance(tensor, torch.fx.Proxy) for tensor in tensors):
-        return _standard(calculus, tensors, params, inplace)
+    for tensor in tensors:
+        if isinstance(tensor, torch.fx.Proxy):
+            arguments = (name, tensors, params, inplace, exact_tails)
+            return tensor.tracer.create_proxy("call_function", route, arguments, {})
     tensors = _prepared(calculus, tensors)
     if any(_is_sharded(tensor) for tensor in tensors):
         return _on_shards(calculus, tensors, params, inplace, exact_tails)
@@ -60,8 +62,8 @@ def _prepared(calculus: Calculus, tensors: Sequence[Any]) -> list[Tensor]:
             dtype = torch.promote_types(prepared[0].dtype, torch.float32)
             tensor = torch.full((), tensor, dtype=dtype, device=prepared[0].device)
         if not isinstance(tensor, Tensor):
-            kind = type(tensor).__name__
-            raise TypeError(f"{calculus.op.name}: {argument.name}: must be a Tensor, not {kind}")
+            name, kind = "input" if argument.name == "x" else argument.name, type(tensor).__name__
+            raise TypeError(f"{calculus.op.name}: {name}: must be a Tensor, not {kind}")
         prepared.append(_autocast(calculus.names.autocast, tensor))
     return prepared
 

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nonlin.torch._state import is_transformed
+
 Gradients = tuple[Any, ...]  # Tensors, with None for one that is zero or not needed.
 
 
@@ -34,7 +36,8 @@ def pull_back(
 def _by_autograd(
     function: Callable[..., list[Tensor]], inputs: list[Tensor], weights: list[Tensor]
 ) -> Gradients:
-    create_graph = torch.is_grad_enabled()
+    # Some of PyTorch's backward ops serve forward mode only while they make a graph.
+    create_graph = torch.is_grad_enabled() or is_transformed()
     with torch.enable_grad():
         # An alias each, as one input may depend on another, and these are partial derivatives.
         aliases = [x.view_as(x) if x.requires_grad else x.clone().requires_grad_() for x in inputs]

@@ -1,0 +1,100 @@
+"""`nonlin.torch` under `torch.compile`, `torch.export` and ONNX export."""
+
+import onnxruntime
+import pytest
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch.testing import assert_close
+from torch_cases import ALL, PLAIN, each, named, with_gradients
+
+from nonlin.torch import nn
+from nonlin.torch._calculus import CALCULI
+
+
+class Every(torch.nn.Module):
+    def __init__(self, cases):
+        super().__init__()
+        self.layers = torch.nn.ModuleList(case.module() for case in cases)
+        self.counts = [len(case.op.inputs) if case.op.family == "gated" else 1 for case in cases]
+
+    def forward(self, x):
+        pairs = zip(self.layers, self.counts, strict=True)
+        return torch.cat([layer(*(x * 2, x + 1)[:count]) for layer, count in pairs], dim=1)
+
+
+def sample(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+def test_every_op_compiles_into_one_graph_of_kernels():
+    targets = set()
+
+    def note(graph, _):
+        targets.update(str(node.target) for node in graph.graph.nodes)
+        return torch._functorch.aot_autograd.make_boxed_func(graph)
+
+    model, x = Every(ALL), sample(3, 4).requires_grad_()
+    compiled = torch.compile(model, fullgraph=True, backend=aot_autograd(fw_compiler=note))
+    assert_close(with_gradients(compiled, (x,)), with_gradients(model, (x,)))
+    assert {f"nonlin.{case.name}.default" for case in PLAIN if case.name != "rrelu"} <= targets
+    assert {"nonlin.gelu_backward.default", "nonlin.swiglu_backward.default"} <= targets
+
+
+def test_inductor_with_dynamic_shapes_and_channels_last():
+    model = Every(named("gelu", "tanh", "prelu", "swiglu", "glu", "softmax"))
+    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+    for batch in (2, 7):
+        x = sample(batch, 4, 3, 5).to(memory_format=torch.channels_last).requires_grad_()
+        with torch._dynamo.config.patch(error_on_recompile=batch == 7):
+            assert_close(with_gradients(compiled, (x,)), with_gradients(model, (x,)))
+
+
+def test_torch_func_and_random_slopes_inside_compile():
+    x, gelu, rrelu = sample(5), nn.GELU(), nn.RReLU(0.25, 0.25)
+
+    def function(x):
+        return torch.func.vmap(torch.func.grad(gelu))(x) + rrelu(x)
+
+    assert_close(torch.compile(function, fullgraph=True, backend="aot_eager")(x), function(x))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_export_gives_standard_ops(strict):
+    model, x = Every(ALL), sample(3, 4)
+    program = torch.export.export(model, (x,), strict=strict)
+    assert not [node for node in program.graph.nodes if "nonlin" in str(node.target)]
+    assert_close(program.module()(-x), model(-x))
+
+
+def test_onnx_export_gives_standard_ops():
+    model, x = Every(PLAIN).eval(), sample(3, 4)
+    proto = torch.onnx.export(model, (x,), dynamo=True, verbose=False).model_proto
+    assert {node.domain for node in proto.graph.node} == {""}
+    session = onnxruntime.InferenceSession(proto.SerializeToString())
+    (y,) = session.run(None, {proto.graph.input[0].name: -x.numpy()})
+    assert_close(torch.from_numpy(y), model(-x))
+
+
+def operators_of(name):
+    for packet in torch.ops.nonlin:
+        for pass_name, kernel in CALCULI[name].op.passes.items():
+            if packet == (name if pass_name == "forward" else f"{name}_{pass_name}"):
+                overloads = getattr(torch.ops.nonlin, packet)
+                yield from ((kernel, getattr(overloads, o)) for o in overloads.overloads())
+
+
+@each(PLAIN)
+def test_opcheck(case):
+    shapes = {"data": (4, 4), "element_weight": (4, 4), "half": (4, 2), "weight": (4,)}
+    checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
+    operators = list(operators_of(case.name))
+    assert len(operators) >= 3
+    for kernel, operator in operators:
+        tensors = [sample(*shapes[x.role]).t().requires_grad_() for x in kernel.inputs]
+        tensors = [t.t().detach().requires_grad_() if t.shape == (2, 4) else t for t in tensors]
+        # Tracing is slow, and takes the same code for every op of a family.
+        is_traced = case.name in ("tanh", "prelu", "glu", "softmax") and (
+            operator._overloadname == "default"
+        )
+        utils = checks + ["test_aot_dispatch_dynamic"] * is_traced
+        torch.library.opcheck(operator, (*tensors, *case.values), test_utils=utils)

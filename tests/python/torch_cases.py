@@ -1,0 +1,92 @@
+"""A sample call of every op, for the tests of `nonlin.torch`."""
+
+from dataclasses import dataclass, field
+
+import pytest
+import torch
+
+import nonlin
+from nonlin.torch import functional, nn
+from nonlin.torch._names import NAMES
+
+
+@dataclass
+class Case:
+    name: str
+    params: dict = field(default_factory=dict)
+    options: dict = field(default_factory=dict)
+
+    def __post_init__(self):
+        self.op = nonlin.ops[self.name]
+        self.names = NAMES[self.name]
+        self.function = getattr(functional, self.name)
+        self.values = tuple(self.params.get(p.name, p.default) for p in self.op.params)
+        self.inplace = self.options.get("inplace", False)
+
+    def __str__(self):
+        return "-".join([self.name, *map(str, self.params.values()), *self.options])
+
+    def inputs(self, shape=(2, 4), dtype=torch.float64, requires_grad=True):
+        generator = torch.Generator().manual_seed(1)
+        tensors = [
+            0.2 + torch.rand(shape[1], generator=generator)
+            if tensor.role == "weight"
+            else 2 * torch.randn(shape, generator=generator)
+            for tensor in self.op.inputs
+            if tensor.role != "element_weight"
+        ]
+        return tuple(tensor.to(dtype).requires_grad_(requires_grad) for tensor in tensors)
+
+    def ours(self, x, *others):
+        x = x.clone() if self.inplace else x
+        return self.function(x, *others, **self.params, **self.options)
+
+    def theirs(self, x, *others):
+        if self.name == "rrelu":
+            return torch.nn.functional.rrelu(x.clone() if self.inplace else x, inplace=self.inplace)
+        if self.inplace:
+            return self.names.standard(x.clone(), *self.values, inplace=True)
+        return self.names.standard(x, *others, *self.values)
+
+    def module(self):
+        return getattr(nn, self.names.module)(**self.params, **self.options).eval()
+
+
+_PARAMS = {
+    "threshold": {"threshold": 0.25, "value": -2.0},
+    "softcap": {"cap": 1.5},
+    "elu": {"alpha": 0.7},
+    "celu": {"alpha": 1.3},
+    "softplus": {"beta": 2.0},
+    "geglu": {"approximate": "tanh"},
+    "clamped_swiglu": {"limit": 2.0},
+    "soft_threshold": {"dim": 1},
+    "jumprelu": {"dim": 1},
+    "glu": {"dim": 1},
+    **{name: {"dim": 1} for name, op in nonlin.ops.items() if op.family == "row"},
+}
+PLAIN = [Case(name, _PARAMS.get(name, {})) for name in nonlin.ops]
+IN_PLACE = [Case(c.name, c.params, {"inplace": True}) for c in PLAIN if c.names.inplace]
+ALL = [
+    *PLAIN,
+    *IN_PLACE,
+    Case("gelu", {"approximate": "tanh"}),
+    Case("softmax", {"dim": 0, "masked": "zero"}),
+    Case("tanh", {}, {"exact_tails": True}),
+    Case("sigmoid", {}, {"exact_tails": True}),
+    Case("elu", {}, {"inplace": True, "exact_tails": True}),
+]
+
+
+def each(cases):
+    return pytest.mark.parametrize("case", cases, ids=str)
+
+
+def named(*names):
+    return [case for case in PLAIN if case.name in names]
+
+
+def with_gradients(function, inputs):
+    y = function(*inputs)
+    weights = torch.linspace(-1, 2, y.numel(), dtype=y.dtype).view(y.shape)
+    return y, *torch.autograd.grad(y, inputs, weights)
