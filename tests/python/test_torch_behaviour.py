@@ -11,10 +11,10 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional as F
 from torch.testing import assert_close
-from torch_cases import ALL, IN_PLACE, PLAIN, each, named, with_gradients
 
 import nonlin
 from nonlin.torch import functional, nn
+from torch_cases import ALL, IN_PLACE, PLAIN, each, named, with_gradients
 
 NATIVE = [case for case in PLAIN if case.names.is_native]
 

@@ -5,10 +5,10 @@ import pytest
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch.testing import assert_close
-from torch_cases import ALL, PLAIN, each, named, with_gradients
 
 from nonlin.torch import nn
 from nonlin.torch._calculus import CALCULI
+from torch_cases import ALL, PLAIN, each, named, with_gradients
 
 
 class Every(torch.nn.Module):

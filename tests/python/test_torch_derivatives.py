@@ -7,10 +7,10 @@ from torch.func import grad, hessian, jacfwd, jacrev, vmap
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
-from torch_cases import ALL, PLAIN, Case, each, named, with_gradients
 
 import nonlin
 from nonlin.torch import functional
+from torch_cases import ALL, PLAIN, Case, each, named, with_gradients
 
 # PyTorch's own hardsigmoid has no second derivative, and its first has a float32 constant.
 COMPARABLE = [case for case in ALL if case.name != "hardsigmoid"]
@@ -171,7 +171,8 @@ def test_backward_keeps_no_more_than_pytorch(case):
 
 
 @pytest.mark.parametrize(
-    ("name", "x", "options"), [("tanh", 12, {}), ("sigmoid", 20, {}), ("elu", -20, {"inplace": True})]
+    ("name", "x", "options"),
+    [("tanh", 12, {}), ("sigmoid", 20, {}), ("elu", -20, {"inplace": True})],
 )
 def test_exact_tails(name, x, options):
     x = torch.tensor([float(x)], requires_grad=True)

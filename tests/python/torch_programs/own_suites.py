@@ -13,6 +13,7 @@ from nonlin.torch import functional, nn
 from nonlin.torch._names import NAMES
 
 SHARED = {name: names for name, names in NAMES.items() if names.is_native}
+UNSERVED = (torch.int64, torch.complex64)
 TOLERANCES = {
     torch.float64: {},
     torch.float32: {},
@@ -28,7 +29,10 @@ def outcome(function, x, *others):
     inputs = [t for t in (x, *others) if isinstance(t, torch.Tensor) and t.requires_grad]
     if not y.requires_grad:
         return [y]
-    return [y, *torch.autograd.grad(y, inputs, torch.linspace(-1, 1, y.numel()).view(y.shape).to(y))]
+    return [
+        y,
+        *torch.autograd.grad(y, inputs, torch.linspace(-1, 1, y.numel()).view(y.shape).to(y)),
+    ]
 
 
 def check_random_slopes(y, x, lower=1 / 8, upper=1 / 3, **_):
@@ -49,7 +53,7 @@ def check_raises(call, kind, pattern):
 
 def check_op(name, info):
     ours, count = getattr(functional, name), 0
-    for dtype in sorted(info.supported_dtypes("cpu") & {*TOLERANCES, torch.int64}, key=str):
+    for dtype in sorted(info.supported_dtypes("cpu") & {*TOLERANCES, *UNSERVED}, key=str):
         has_gradient = dtype in info.supported_backward_dtypes("cpu")
         for sample in info.sample_inputs("cpu", dtype, requires_grad=has_gradient):
             x, args, kwargs = sample.input, sample.args, sample.kwargs
@@ -77,14 +81,18 @@ def check_module(info):
             info, device="cpu", dtype=dtype, requires_grad=True, training=False
         ):
             made, (x,) = sample.constructor_input, sample.forward_input.args
-            modules = [c(*made.args, **made.kwargs).to(dtype).eval() for c in (ours, info.module_cls)]
+            modules = [
+                c(*made.args, **made.kwargs).to(dtype).eval() for c in (ours, info.module_cls)
+            ]
             assert_close(*(outcome(module, x, *module.parameters()) for module in modules))
             if sample.reference_fn is not None:
-                expected = sample.reference_fn(modules[0], list(modules[0].parameters()), x.detach())
+                expected = sample.reference_fn(modules[0], x.detach())
                 assert_close(modules[0](x.clone()), expected)
             count += 1
     make_errors = info.module_error_inputs_func or (lambda *_, **__: [])
-    errors = make_errors(info, device="cpu", dtype=torch.float32, requires_grad=False, training=False)
+    errors = make_errors(
+        info, device="cpu", dtype=torch.float32, requires_grad=False, training=False
+    )
     for error in errors:
 
         def call(sample=error.module_error_input):

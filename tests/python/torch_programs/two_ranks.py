@@ -9,9 +9,9 @@ import torch
 import torch.distributed as dist
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.testing import assert_close
-from torch_cases import ALL, named, with_gradients
 
 import nonlin.torch
+from torch_cases import ALL, named, with_gradients
 
 
 def check_ddp(rank):
@@ -23,7 +23,10 @@ def check_ddp(rank):
     nonlin.torch.patch(patched)
     x = torch.randn(2, 16, 4)
     assert patched[:2](x).grad_fn.name().startswith("Nonlin")
-    for model, batch in ((stock, x.flatten(0, 1)), (nn.parallel.DistributedDataParallel(patched), x[rank])):
+    for model, batch in (
+        (stock, x.flatten(0, 1)),
+        (nn.parallel.DistributedDataParallel(patched), x[rank]),
+    ):
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
         for _ in range(5):
             optimizer.zero_grad()
@@ -64,7 +67,9 @@ def check_dtensor(rank):
         return torch.autograd.grad(slope.square().sum(), x)[0]
 
     x = distribute_tensor(parts, mesh, [Shard(0)]).requires_grad_()
-    assert_close(curvature(case.ours, x).full_tensor(), curvature(case.ours, parts.requires_grad_()))
+    assert_close(
+        curvature(case.ours, x).full_tensor(), curvature(case.ours, parts.requires_grad_())
+    )
     compiled = torch.compile(case.ours, fullgraph=True, backend="aot_eager")
     assert compiled(x).placements == (Shard(0),)
     found = with_gradients(lambda x: compiled(x).full_tensor(), (x,))

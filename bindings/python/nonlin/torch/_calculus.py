@@ -102,6 +102,7 @@ class Pointwise(Calculus):
             rule,
             transformed,
             keeps_output=keeps_output,
+            slope=self.op.passes["backward_from_output" if keeps_output else "backward"],
             contiguous=self.names.contiguous,
         )
         return step
@@ -183,6 +184,7 @@ class SecondOrder(Calculus):
             self._forward_rule,
             lambda tensors, params: self.names.standard(*tensors, *params),
             keeps_output=self._keeps_output,
+            slope=op.passes[first] if len(op.inputs) == 1 else None,
             contiguous=self.names.contiguous,
         )
         self._first = Step(

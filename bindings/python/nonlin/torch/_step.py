@@ -43,6 +43,7 @@ class Step:
         order: The pass's `order`.
         keeps_output: Whether `rule` takes the result, rather than the inputs.
         contiguous: Whether the result is contiguous, rather than laid out as the input.
+        slope: For a function of one tensor, the kernel that `rule` comes to in a plain backward.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Step:
         order: int = 1,
         keeps_output: bool = False,
         contiguous: bool = False,
+        slope: Pass | None = None,
     ) -> None:
         self.kernel = kernel
         self.rule = rule
@@ -62,7 +64,7 @@ class Step:
         self.keeps_output = keeps_output
         self.contiguous = contiguous
         self.launch: Callable[..., Any] = partial(kernel, order=order) if order > 1 else kernel
-        self.record = self._define_function(name)
+        self.record = self._define_function(name, slope)
         self.operator = self._define_operator(name)
 
     def __call__(self, tensors: Sequence[Any], params: Params, needs: Needs | None = None) -> Any:
@@ -80,7 +82,7 @@ class Step:
             return self.transformed(tensors, params)
         return self.operator(*tensors, *params)
 
-    def _define_function(self, name: str) -> Any:
+    def _define_function(self, name: str, slope: Pass | None) -> Any:
         launch, rule, keeps_output = self.launch, self.rule, self.keeps_output
         is_single = len(self.kernel.outputs) == 1
 
@@ -103,7 +105,30 @@ class Step:
             return *rule(ctx.saved_tensors, cotangents, ctx.params, needs), None
 
         title = name.title().replace("_", "").replace(".", "")
-        return recorder(f"Nonlin{title}", forward, backward)
+        if slope is None:
+            return recorder(f"Nonlin{title}", forward, backward)
+        return recorder(f"Nonlin{title}", *self._unary_methods(slope))
+
+    def _unary_methods(self, slope: Pass) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """The commonest case, with as few Python frames as it can have."""
+        launch, rule, keeps_output = self.launch, self.rule, self.keeps_output
+
+        def forward(ctx: Any, x: Tensor, settings: tuple[Params, None]) -> Any:
+            ctx.params = params = settings[0]
+            y = launch(x, *params)
+            ctx.to_save = (y if keeps_output else x,)
+            return y
+
+        def backward(ctx: Any, grad: Tensor) -> Gradients:
+            saved = ctx.saved_tensors
+            if not is_dynamo_compiling() and gate(grad, saved[0]) == RUN:
+                try:
+                    return slope(grad, saved[0], *ctx.params), None
+                except REFUSALS:
+                    pass
+            return *rule(saved, (grad,), ctx.params, (True,)), None
+
+        return forward, backward
 
     def _define_operator(self, name: str) -> Any:
         kernel, count = self.kernel, len(self.kernel.inputs)
