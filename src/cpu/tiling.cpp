@@ -11,6 +11,15 @@ namespace {
 constexpr int64_t kSquareSide = 32;        // Of a tile that is transposed.
 constexpr int64_t kDirectElements = 4096;  // Of a tile that needs no buffer.
 
+// Then several rows need no buffer, or one that is filled only once.
+bool rows_join_or_repeat(const Loop& loop) {
+  for (int i = 0; i < loop.operands; ++i) {
+    const int64_t row_stride = loop.axes[1].stride[i];
+    if (row_stride != 0 && row_stride != loop.axes[0].stride[i] * loop.axes[0].size) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Tiling::Tiling(Loop& planned, const Kernel& kernel) : loop(planned) {
@@ -35,9 +44,10 @@ void Tiling::choose_shape(Loop& planned) {
     columns = std::min(width, std::max(kSquareSide, kTileElements / axes[1].size));
   } else {
     columns = std::min<int64_t>(width, kTileElements);
-    // Long rows, and rows with no tail, are worth a call of the kernel each.
-    if (axes[1].size == 1 || width > kTileElements / 2 || (width >= 256 && width % kMaxStep == 0))
-      return;
+    // Long rows are worth a call of the kernel each. So are rows with no tail, where that saves a
+    // copy.
+    if (axes[1].size == 1 || width > kTileElements / 2) return;
+    if (width >= 256 && width % kMaxStep == 0 && !rows_join_or_repeat(planned)) return;
   }
   rows = std::min(axes[1].size, kTileElements / columns);
 }

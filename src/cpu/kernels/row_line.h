@@ -2,7 +2,6 @@
 // them: only how a row's own numbers are read and written differs.
 #pragma once
 
-#include "core/sum.h"
 #include "cpu/kernels/unit.h"
 #include "cpu/row_kernel.h"
 
@@ -82,12 +81,21 @@ class Line {
       sum.store(across_ ? own : lanes + part * kLanes);
     }
     if (across_) return;
-    Sum total = {};
-    for (int i = 0; i < kWidth / 2; ++i) total.add_term(lanes[i] + lanes[i + kWidth / 2]);
-    *own = static_cast<T>(total.value());
+    *own = pairwise_sum<kWidth>(lanes);
   }
 
  private:
+  template <int kCount>
+  static NL_FN T pairwise_sum(const T* terms) {
+    if constexpr (kCount == 1) {
+      return terms[0];
+    } else {
+      T halved[kCount / 2];
+      for (int i = 0; i < kCount / 2; ++i) halved[i] = terms[i] + terms[i + kCount / 2];
+      return pairwise_sum<kCount / 2>(halved);
+    }
+  }
+
   const cpu::RowBatch& batch_;
   bool across_;
   int64_t pitch_;

@@ -6,6 +6,7 @@
 #include "core/passes/select.h"
 #include "cpu/kernel.h"
 #include "cpu/kernels/row_line.h"
+#include "math/two_sum.h"
 
 namespace nonlin::NONLIN_ISA {
 
@@ -60,8 +61,12 @@ struct RowLoops<Pass, T, std::index_sequence<kIn...>> {
       const auto terms_at = [&]<class V>(V, int64_t at) NL_LAMBDA {
         return f.terms(repeated<V>(constants), V::load(in[kIn] + at, line.pitch())...);
       };
-      One high[F::kSums][SumLine::kParts] = {};
-      One low[F::kSums][SumLine::kParts] = {};
+      One high[F::kSums][SumLine::kParts];
+      One low[F::kSums][SumLine::kParts];
+      // Zeroed register by register: narrower stores could not be forwarded to the loads.
+      for (int s = 0; s < F::kSums; ++s) {
+        for (int part = 0; part < SumLine::kParts; ++part) high[s][part] = low[s][part] = 0;
+      }
       One last[SumLine::kParts] =
           {};  // Made first, as in place its inputs are about to be overwritten.
       const int last_parts = line.ragged() ? line.parts() : 0;
