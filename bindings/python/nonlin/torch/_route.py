@@ -29,7 +29,8 @@ def route(
     tensors = _prepared(calculus, tensors)
     if any(_is_sharded(tensor) for tensor in tensors):
         return _on_shards(calculus, tensors, params, inplace, exact_tails)
-    if is_exporting() or torch.jit.is_tracing() or not all(_is_served(t) for t in tensors):
+    is_traced = not is_dynamo_compiling() and torch._C._is_tracing()
+    if is_exporting() or is_traced or not all(_is_served(t) for t in tensors):
         return _standard(calculus, tensors, params, inplace)
     if is_dynamo_compiling() and is_transformed():
         return _standard(calculus, tensors, params, inplace)

@@ -20,7 +20,7 @@ gate = _core.torch_gate(
         torch._C._is_torch_function_mode_enabled,
         torch._C._len_torch_dispatch_stack,
         torch._C._are_functorch_transforms_active,
-        torch._C._is_tracing,  # type: ignore[attr-defined]
+        torch._C._is_tracing,
     ),
     forward_ad,
     torch.is_grad_enabled,

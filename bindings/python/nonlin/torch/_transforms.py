@@ -61,7 +61,7 @@ class _Transformable(torch.autograd.Function):
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:
         # PyTorch turns forward mode off here, which would silently drop an outer level's tangents.
         with forward_ad._set_fwd_grad_enabled(True):
-            saved = [forward_ad.unpack_dual(tensor).primal for tensor in ctx.saved_tensors]
+            saved = [dual.primal for dual in map(forward_ad.unpack_dual, ctx.saved_tensors)]
             terms = [
                 ctx.derivative.partial(i, tangent.to(saved[0].dtype), saved)
                 for i, tangent in enumerate(tangents)
