@@ -7,7 +7,7 @@ import torch
 
 import nonlin
 from nonlin.torch import functional, nn
-from nonlin.torch._names import NAMES
+from nonlin.torch._names import LISTED, NAMES
 
 
 @dataclass
@@ -65,7 +65,7 @@ _PARAMS = {
     "glu": {"dim": 1},
     **{name: {"dim": 1} for name, op in nonlin.ops.items() if op.family == "row"},
 }
-PLAIN = [Case(name, _PARAMS.get(name, {})) for name in nonlin.ops]
+PLAIN = [Case(name, _PARAMS.get(name, {})) for name in nonlin.ops if name in LISTED]
 IN_PLACE = [Case(c.name, c.params, {"inplace": True}) for c in PLAIN if c.names.inplace]
 ALL = [
     *PLAIN,

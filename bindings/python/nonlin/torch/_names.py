@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+import nonlin
 from nonlin.torch._state import is_transformed
 
 _aten = torch.ops.aten
@@ -105,7 +106,19 @@ def _row(
     return Names(module, f, aten, False, "output", d, "float32", contiguous=True)
 
 
-NAMES: dict[str, Names] = {
+def _unlisted(name: str) -> Names:
+    """An op with no row here still has its kernels, and so all that needs no standard form."""
+
+    def standard(*_: object) -> Tensor:
+        raise NotImplementedError(
+            f"{name} has no form in PyTorch's own ops, which export, function transforms and"
+            " tensors that the kernels do not take can need"
+        )
+
+    return Names(name.title().replace("_", ""), standard)
+
+
+LISTED: dict[str, Names] = {
     "threshold": Names("Threshold", F.threshold, "threshold", inplace=True),
     "relu": Names(
         "ReLU", F.relu, "relu", True, "output", lambda g, y: _aten.threshold_backward(g, y, 0)
@@ -168,6 +181,9 @@ NAMES: dict[str, Names] = {
         lambda g, y, dim: -_aten._softmax_backward_data(g, y, dim, y.dtype),
     ),
 }
+
+
+NAMES = {name: LISTED.get(name) or _unlisted(name) for name in nonlin.ops}
 
 
 @dataclass(frozen=True)
