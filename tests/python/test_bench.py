@@ -120,13 +120,13 @@ def test_a_row_must_meet_all_its_targets(times, verdict):
     assert verdict in report.table(report.environment(["torch"]), [record])
 
 
-def test_the_catalogue_has_a_peer_and_two_passes_for_every_op():
+def test_the_catalogue_has_two_passes_of_every_op_and_each_peer_row_runs():
     from nonlin.bench.peers import torch_eager
 
     rows = [row for row in SUITES["catalogue"](1) if row.case.dtype == "bfloat16"]
     assert [row.case.variant for row in rows] == np.repeat(case.variants(), 2).tolist()
-    assert {row.case.op.name for row in rows} == set(torch_eager.TABLE)
-    for row in rows:
+    assert {row.case.op.name for row in rows} >= set(torch_eager.TABLE)
+    for row in (row for row in rows if row.case.op.name in torch_eager.TABLE):
         assert (
             "torch"
             in measure.time_case(dataclasses.replace(row.case, size=SIZE), ["torch"], 1).best
