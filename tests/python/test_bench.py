@@ -12,7 +12,8 @@ import torch
 from nonlin.__main__ import main
 from nonlin.bench import baselines, case, command, measure, peers, report, timing
 from nonlin.bench.case import Case
-from nonlin.bench.suites import SUITES, Row
+from nonlin.bench.rows import Row
+from nonlin.bench.suites import SUITES
 from nonlin.bench.work import Work
 
 SIZE = 512

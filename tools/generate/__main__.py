@@ -10,11 +10,12 @@ import op_plots
 import op_table
 import python_stubs
 import schema
+import speed_page
 
 ROOT = Path(__file__).resolve().parents[2]
 
 # A writer has render(ops), which gives each of its files' text by its path from ROOT.
-WRITERS = (accuracy_table, cpp_api, op_plots, op_table, python_stubs)
+WRITERS = (accuracy_table, cpp_api, op_plots, op_table, python_stubs, speed_page)
 
 
 def main() -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nonlin import _core
+from nonlin.bench.case import ALLOCATING
 from nonlin.bench.memory import Array
 from nonlin.bench.timing import Runner
 from nonlin.bench.work import Work
@@ -19,7 +20,22 @@ _LARGE_BYTES = 4 << 20
 _pool = functools.cache(ThreadPoolExecutor)
 
 
+def _allocating(work: Work) -> Runner:
+    function: Callable[..., Any] = work.case.op
+    inputs = work.primals
+    if work.case.layout == "new_tensor":
+        from nonlin.bench.peers.torch_eager import to_tensor
+        from nonlin.torch import functional
+
+        function = getattr(functional, work.name)
+        inputs = list(map(to_tensor, inputs))
+    call = functools.partial(function, *inputs, **work.params)
+    return Runner(call, lambda: [call()])
+
+
 def ours(work: Work) -> Runner:
+    if work.case.layout in ALLOCATING:
+        return _allocating(work)
     out = work.outputs[0] if len(work.outputs) == 1 else tuple(work.outputs)
     method = work.case.op.passes[work.case.pass_name]
     call = functools.partial(method, *work.inputs.values(), out=out, **work.params)
@@ -80,7 +96,7 @@ def _host_copy(work: Work, streaming: bool) -> Runner:
 
 
 def copies(work: Work) -> list[Runner]:
-    """Ways to move as many bytes in and out as the pass must."""
+    """Ways to move as many bytes in and out as the pass must. The plain one is first."""
     if work.case.device != "cpu":
         return [_device_copy(work)]
     may_stream = hasattr(_core, "stream_copy") and work.writes[0].nbytes >= _LARGE_BYTES

@@ -13,6 +13,8 @@ MI = 1 << 20
 PASSES = PASS_NAMES
 DTYPES = ("float64", "float32", "float16", "bfloat16")
 LAYOUTS = ("contiguous", "stride2", "transposed", "broadcast", "channels_last")
+# Contiguous inputs and no `out`: the call allocates its result, for NumPy or for PyTorch.
+ALLOCATING = ("new_array", "new_tensor")
 DEVICES = ("cpu", "cuda")
 # PyTorch's CPU tensors, which take the benchmark's CUDA path with no GPU.
 STAND_IN = "stand-in"
@@ -70,6 +72,8 @@ class Case:
             "broadcast",
             "forward",
         ):
+            return None
+        if self.layout in ALLOCATING and (self.pass_name, self.device) != ("forward", "cpu"):
             return None
         if self.size % 2 and any(result.role == "half" for result in self.op.outputs):
             return None

@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import importlib.util
 import itertools
-import json
 import multiprocessing
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -16,12 +15,15 @@ from tqdm import tqdm
 
 import nonlin
 from nonlin import _options
-from nonlin.bench import case, measure, peers, report
-from nonlin.bench.suites import SUITES, Row
+from nonlin.bench import case, measure, peers, peers_suite, report
+from nonlin.bench.peers import onednn_install
+from nonlin.bench.rows import BEST_PEER, Row
+from nonlin.bench.suites import SUITES
 from nonlin.bench.training import suite as training
 from nonlin.bench.training.targets import TARGETS
 
 _HAS_BFLOAT16 = importlib.util.find_spec("ml_dtypes") is not None
+_ROUNDS = 9
 _REHEARSAL_SIZE = 4 * case.KI
 
 # For each field of a case, in order: its option, and its values where that is not given.
@@ -50,6 +52,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Lists are separated by commas. A list of names may be `all`."
     add = parser.add_argument
     add("--suite", choices=[*SUITES, "training"], help="rows with targets, which lists narrow")
+    add(
+        "--parts",
+        type=_options.names(peers_suite.PARTS),
+        help=f"the peers suite's: {', '.join(peers_suite.PARTS)}",
+    )
     add("--jobs", type=_options.names(list(TARGETS)), help="the training suite's, such as lista")
     add(
         "--ops", type=_options.names(case.variants()), help="such as elu,gelu:tanh (default: a few)"
@@ -57,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for option, known in (
         ("passes", case.PASSES),
         ("dtypes", case.DTYPES),
-        ("layouts", case.LAYOUTS),
+        ("layouts", (*case.LAYOUTS, *case.ALLOCATING)),
         ("device", case.DEVICES),
     ):
         default = ",".join(_DEFAULTS[option])
@@ -83,22 +90,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="run CUDA's or training rows small, on the CPU, with no verdict",
     )
-    add("--rounds", type=_options.positive(int), default=9, help="turns per runner (default: 9)")
+    add(
+        "--rounds",
+        type=_options.positive(int),
+        default=_ROUNDS,
+        help=f"turns per runner (default: {_ROUNDS})",
+    )
     add("--json", metavar="FILE", help="also write the results as JSON; - prints only that")
 
 
 def _rows(args: argparse.Namespace) -> list[Row]:
     given = {option: getattr(args, option) for option in _DEFAULTS}
     if args.suite:
-        return [
-            row
+        rows = {
+            row.case: row
             for threads in args.threads or _DEFAULTS["threads"]
             for row in SUITES[args.suite](threads)
-            if all(
+            if (args.parts is None or row.part in args.parts)
+            and all(
                 values is None or value in values
                 for value, values in zip(vars(row.case).values(), given.values(), strict=True)
             )
-        ]
+        }
+        return list(rows.values())
     defaults = _CUDA_DEFAULTS if args.device == ["cuda"] else _DEFAULTS
     axes = [defaults[option] if values is None else values for option, values in given.items()]
     cases = (case.Case(*fields).resolved() for fields in itertools.product(*axes))
@@ -116,6 +130,8 @@ def _check_devices(rows: list[Row]) -> None:
     devices = {row.case.device for row in rows}
     if "cuda" in devices and (state := nonlin.info()["cuda"]) in ("not built", "no device"):
         raise argparse.ArgumentError(None, f"CUDA: {state}; --rehearse runs these rows without it")
+    if any(row.case.layout == "new_tensor" for row in rows) and peers.missing("torch"):
+        raise argparse.ArgumentError(None, "the layout new_tensor needs `pip install torch`")
     if devices != {"cpu"} and peers.missing("torch"):
         raise argparse.ArgumentError(None, "CUDA's rows need `pip install torch` for their tensors")
 
@@ -125,21 +141,27 @@ def _peers(args: argparse.Namespace, row: Row) -> list[str]:
         on_cpu = row.case.device == "cpu"
         usual = [name for name, p in peers.PEERS.items() if p.quick and (on_cpu or p.on_cuda)]
         wanted = [*row.targets, *row.compared] if args.suite else usual
+        wanted = usual if BEST_PEER in wanted else wanted
         return [name for name in peers.PEERS if name in wanted and not peers.missing(name)]
+    if args.peers == list(peers.PEERS):
+        return [name for name in args.peers if not peers.missing(name)]
     for name in args.peers:
         if missing := peers.missing(name):
-            raise argparse.ArgumentError(None, f"{name} needs `pip install {' '.join(missing)}`")
+            raise argparse.ArgumentError(None, f"{name} needs {missing}")
     return list(args.peers)
 
 
 def _measure(rows: list[tuple[Row, list[str]]], rounds: int) -> Iterator[report.Record]:
+    if any("onednn" in names for _, names in rows):
+        onednn_install.preload_in_workers()
     # Some peers size their pools once per process, so each thread count gets a fresh one.
     spawn = multiprocessing.get_context("spawn")
     for threads, group in itertools.groupby(rows, lambda pair: pair[0].case.threads):
         with ProcessPoolExecutor(1, spawn, measure.start_worker, (threads,)) as worker:
             for row, peer_names in group:
                 if row.memory_limit is None:
-                    result = worker.submit(measure.time_case, row.case, peer_names, rounds).result()
+                    turns = min(rounds, row.most_rounds or rounds)
+                    result = worker.submit(measure.time_case, row.case, peer_names, turns).result()
                     yield report.timed(row, result)
                     continue
                 # So does each weighing: scratch that an earlier call left would go uncounted.
@@ -161,8 +183,19 @@ def _collect(measured: Iterator[report.Record], rows: Sequence[object]) -> list[
     return records
 
 
+def _command_line(args: argparse.Namespace) -> str:
+    """The options that repeat this run."""
+    words = ["python -m nonlin bench"]
+    for option in ("suite", "parts", "jobs", *_DEFAULTS, "peers", "rounds"):
+        value = getattr(args, option)
+        if value is not None and (option, value) != ("rounds", _ROUNDS):
+            text = ",".join(map(str, value)) if isinstance(value, list) else value
+            words.append(f"--{option} {text or 'none'}")
+    return " ".join(words + ["--rehearse"] * args.rehearse)
+
+
 def _publish(args: argparse.Namespace, results: report.Record, table: str) -> None:
-    document = json.dumps(results, indent=1)
+    document = report.to_json({"command": _command_line(args)} | results)
     print(document if args.json == "-" else table)
     if args.json not in (None, "-"):
         Path(args.json).write_text(document + "\n")
@@ -188,6 +221,8 @@ def _run_training(args: argparse.Namespace) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.parts and args.suite != "peers":
+        raise argparse.ArgumentError(None, "--parts needs --suite peers")
     if args.suite == "training":
         return _run_training(args)
     if args.jobs:

@@ -14,8 +14,9 @@ import numpy as np
 
 import nonlin
 from nonlin.bench import baselines, peers
-from nonlin.bench.case import Case
+from nonlin.bench.case import MI, Case
 from nonlin.bench.memory import Array
+from nonlin.bench.rows import PLAIN_COPY
 from nonlin.bench.timing import Runner, interleave
 from nonlin.bench.work import Work
 
@@ -25,6 +26,8 @@ _TOLERANCE = {"float64": 1e-6, "float32": 5e-5, "float16": 1e-2, "bfloat16": 6e-
 # Peers differ at kinks, on which 16-bit inputs often fall.
 _KINK_SHARE = 0.01
 _SAMPLE = 4099
+# Beyond these deviations peers overflow, flush to zero or drop NaN, so their results go unchecked.
+_CHECKED_SIGMAS = (1e-3, 10)
 
 
 @dataclass
@@ -68,12 +71,16 @@ def time_case(case: Case, peer_names: Sequence[str], rounds: int) -> Result:
     work = Work(case)
     ours = baselines.ours(work)
     expected = [_sample(output) for output in ours.results()]
-    entrants = [("nonlin", ours), *(("copy", runner) for runner in baselines.copies(work))]
+    copies = baselines.copies(work)
+    entrants = [("nonlin", ours), *(("copy", runner) for runner in copies)]
+    checked = _CHECKED_SIGMAS[0] <= case.sigma <= _CHECKED_SIGMAS[1]
     result = Result(bytes_per_element=work.traffic / case.size)
     for name in peer_names:
         try:
             runners = peers.prepare(name, work)
-            if all(_agrees(runner, expected, _TOLERANCE[case.dtype]) for runner in runners):
+            if not checked or all(
+                _agrees(runner, expected, _TOLERANCE[case.dtype]) for runner in runners
+            ):
                 entrants += [(name, runner) for runner in runners]
             else:
                 result.notes[name] = "not timed: its results differ from nonlin's"
@@ -91,6 +98,8 @@ def time_case(case: Case, peer_names: Sequence[str], rounds: int) -> Result:
             result.best[name] = best
             result.median[name] = timing.median * 1e9 / case.size
             result.notes[name] = runner.note
+        if runner is copies[0] and case.size >= 32 * MI and case.device == "cpu":
+            result.best[PLAIN_COPY] = best
     result.notes = {name: note for name, note in result.notes.items() if note}
     return result
 

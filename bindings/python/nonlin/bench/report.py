@@ -1,6 +1,8 @@
 """Turns measurements into records with verdicts, and records into a table."""
 
 import dataclasses
+import json
+import math
 import platform
 import re
 import statistics
@@ -12,7 +14,7 @@ import nonlin
 from nonlin.bench import peers
 from nonlin.bench.case import STAND_IN, format_size
 from nonlin.bench.measure import Result
-from nonlin.bench.suites import Mean, Row
+from nonlin.bench.rows import BEST_PEER, Mean, Row
 
 Record = dict[str, Any]
 
@@ -21,12 +23,16 @@ _NAMES = (*_KEYS[:3], "job")  # The columns that are aligned left.
 
 
 def _describe(row: Row) -> Record:
-    return dict(zip(_KEYS, dataclasses.astuple(row.case), strict=True))
+    record = dict(zip(_KEYS, dataclasses.astuple(row.case), strict=True))
+    return record | {"sigma": "nan"} if math.isnan(row.case.sigma) else record  # JSON has no NaN.
 
 
 def timed(row: Row, result: Result) -> Record:
     ratios = {name: ns / result.best["nonlin"] for name, ns in result.best.items()}
     del ratios["nonlin"]
+    of_peers = [ratio for name, ratio in ratios.items() if name in peers.PEERS]
+    if of_peers and BEST_PEER in (*row.targets, *row.compared):
+        ratios[BEST_PEER] = min(of_peers)
     record = _describe(row) | {
         "ns_per_element": result.best,
         "median_ns_per_element": result.median,
@@ -38,6 +44,14 @@ def timed(row: Row, result: Result) -> Record:
         met = [ratios[name] >= least for name, least in row.targets.items() if name in ratios]
         verdict = "met" if len(met) == len(row.targets) else "unmeasured"
         record |= {"targets": dict(row.targets), "verdict": verdict if all(met) else "missed"}
+        if row.enough_of_copy:
+            record["enough_of_copy"] = row.enough_of_copy
+            if ratios["copy"] >= row.enough_of_copy:
+                record["verdict"] = "met"
+    if row.group:
+        record["group"] = row.group
+    if row.mean:
+        record["mean"] = row.mean.name
     return record
 
 
@@ -69,6 +83,17 @@ def environment(peer_names: Sequence[str]) -> Record:
         "nonlin": dict(nonlin.info()),
         "peers": {name: peers.version(name) for name in peer_names},
     }
+
+
+def to_json(results: Record) -> str:
+    """One row a line, since results are committed."""
+
+    def value(item: Any) -> str:
+        if isinstance(item, list) and item:
+            return "[\n" + ",\n".join(json.dumps(row, separators=(",", ":")) for row in item) + "]"
+        return json.dumps(item)
+
+    return "{" + ",\n".join(f'"{key}": {value(item)}' for key, item in results.items()) + "}"
 
 
 def columns(rows: list[dict[str, str]]) -> list[str]:

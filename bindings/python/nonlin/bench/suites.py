@@ -2,41 +2,12 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
+from nonlin.bench import peers_suite
 from nonlin.bench.case import KI, MI, Case, variants
+from nonlin.bench.rows import SMOOTH, Mean, Row, both_passes
 
 _SMOOTH = ("elu", "gelu", "gelu:tanh", "silu")
-_ALL_SMOOTH = (
-    *_SMOOTH,
-    *("celu", "selu", "mish", "softplus", "softsign", "sigmoid", "logsigmoid", "tanh"),
-    *("tanhshrink", "quick_gelu", "softcap"),
-)
-# PyTorch's backward of these reads the saved output, as it does for the row ops.
-_TORCH_SAVES_OUTPUT = ("relu", "sigmoid", "tanh")
-
-
-@dataclass(frozen=True)
-class Mean:
-    """A target for the geometric mean of several rows' speeds, as multiples of a runner's."""
-
-    name: str
-    runner: str
-    least: float
-    rows: int
-
-
-@dataclass(frozen=True)
-class Row:
-    case: Case
-    # The least speed, as a multiple of the named runner's.
-    targets: Mapping[str, float] = field(default_factory=dict)
-    # If set, the row measures memory and not time: MiB per thread, beyond inputs and outputs.
-    memory_limit: float | None = None
-    # Peers that are timed beside those of the targets.
-    compared: tuple[str, ...] = ()
-    # The mean that this row counts towards.
-    mean: Mean | None = None
 
 
 def _engine(threads: int) -> Iterator[Row]:
@@ -59,14 +30,11 @@ def _engine(threads: int) -> Iterator[Row]:
 
 def _catalogue(threads: int) -> Iterator[Row]:
     for dtype, least in (("float32", 2.5), ("bfloat16", 4)):
-        mean = Mean(f"smooth ops, {dtype}, threads {threads}", "torch", least, 2 * len(_ALL_SMOOTH))
-        for op in variants():
-            backward = "backward_from_output" if op in _TORCH_SAVES_OUTPUT else "backward"
-            for name in ("forward", backward):
-                if case := Case(op, name, dtype, 128 * KI, threads).resolved():
-                    fused = case.op.family == "gated" or case.op.name == "softmax"
-                    targets = {"torch": 1.5 if fused and name == "forward" else 1.0}
-                    yield Row(case, targets, mean=mean if op in _ALL_SMOOTH else None)
+        mean = Mean(f"smooth ops, {dtype}, threads {threads}", "torch", least, 2 * len(SMOOTH))
+        for case in both_passes(dtype, 128 * KI, threads):
+            fused = case.op.family == "gated" or case.op.name == "softmax"
+            targets = {"torch": 1.5 if fused and case.pass_name == "forward" else 1.0}
+            yield Row(case, targets, mean=mean if case.variant in SMOOTH else None)
 
 
 def _cuda(threads: int) -> Iterator[Row]:
@@ -95,5 +63,6 @@ def _cuda(threads: int) -> Iterator[Row]:
 SUITES: dict[str, Callable[[int], Iterator[Row]]] = {
     "engine": _engine,
     "catalogue": _catalogue,
+    "peers": peers_suite.rows,
     "cuda": _cuda,
 }

@@ -6,6 +6,7 @@ import importlib.util
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
+from nonlin.bench.peers import onednn_install
 from nonlin.bench.timing import Runner
 from nonlin.bench.work import Work
 
@@ -22,6 +23,7 @@ class Peer(NamedTuple):
 PEERS = {
     "torch": Peer("torch_eager", ("torch",), on_cuda=True),
     "torch.compile": Peer("torch_compile", ("torch",), quick=False, on_cuda=True),
+    "onednn": Peer("onednn", ()),
     "onnxruntime": Peer("onnx_runtime", ("onnxruntime", "onnx")),
     "jax": Peer("jax_jit", ("jax",)),
 }
@@ -31,11 +33,17 @@ class UnsupportedError(Exception):
     """The peer cannot do this work."""
 
 
-def missing(name: str) -> list[str]:
-    return [package for package in PEERS[name].packages if not importlib.util.find_spec(package)]
+def missing(name: str) -> str:
+    """What the peer needs and lacks, if anything."""
+    if name == "onednn":
+        return "" if onednn_install.find() else onednn_install.HOW
+    absent = [package for package in PEERS[name].packages if not importlib.util.find_spec(package)]
+    return f"`pip install {' '.join(absent)}`" if absent else ""
 
 
 def version(name: str) -> str:
+    if name == "onednn":
+        return found[1] if (found := onednn_install.find()) else "unknown"
     try:
         return importlib.metadata.version(PEERS[name].packages[0])
     except importlib.metadata.PackageNotFoundError:  # A build under another name: onnxruntime-gpu.

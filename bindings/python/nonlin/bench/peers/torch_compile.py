@@ -5,13 +5,16 @@ import functools
 import torch
 from torch._inductor.utils import run_and_get_code
 
-from nonlin.bench.peers import autodiff, look_up
+from nonlin.bench.case import ALLOCATING
+from nonlin.bench.peers import UnsupportedError, autodiff, look_up
 from nonlin.bench.peers.torch_eager import TABLE, to_tensor
 from nonlin.bench.timing import Runner
 from nonlin.bench.work import Work
 
 
 def prepare(work: Work) -> list[Runner]:
+    if work.case.layout in ALLOCATING:
+        raise UnsupportedError("it is set up with preallocated outputs")
     torch.set_num_threads(work.case.threads)
     function = functools.partial(look_up(TABLE, work).function, **work.params)
     compute, arrays = autodiff.derive(torch.func.vjp, function, work)

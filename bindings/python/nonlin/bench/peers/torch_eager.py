@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from nonlin.bench.case import ALLOCATING
 from nonlin.bench.memory import Array
 from nonlin.bench.peers import UnsupportedError, look_up
 from nonlin.bench.timing import Runner
@@ -224,13 +225,14 @@ def prepare(work: Work) -> list[Runner]:
     torch.set_num_threads(work.case.threads)
     entry = look_up(TABLE, work)
     call: Callable[[], Any]
-    if kernel := getattr(entry, work.case.pass_name, None):
+    allocating = work.case.layout in ALLOCATING
+    if kernel := None if allocating else getattr(entry, work.case.pass_name, None):
         tensors = {name: to_tensor(array) for name, array in work.inputs.items()}
         named = SimpleNamespace(**tensors, **work.params, out=to_tensor(work.outputs[0]))
         call, note = functools.partial(kernel, named), ""
     else:
         call = _through_autograd(functools.partial(entry.function, **work.params), work)
-        note = "allocates its results, having no `out` kernel for this"
+        note = "" if allocating else "allocates its results, having no `out` kernel for this"
 
     def results() -> list[Any]:
         if kernel:
