@@ -68,7 +68,7 @@ def random_like(tensors, seed):
     return [torch.randn(each.shape, dtype=each.dtype, generator=generator) for each in tensors]
 
 
-# These check what each pass means, so a new op needs no formula here: the C++ suite has its numbers.
+# These check what each pass means, so a new op needs no formula: the C++ suite has its numbers.
 KNOWN = [c for c in CASES if c.values[0].name in FORMULAS or hasattr(functional, c.values[0].name)]
 
 
