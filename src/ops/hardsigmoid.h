@@ -26,6 +26,7 @@ struct Hardsigmoid {
 
   template <int kOrder, class V>
   NL_FN auto derivative_from_output(V y) const {
+    // NOLINTNEXTLINE(misc-redundant-expression): a false alarm, as the comparisons are overloaded.
     return piecewise_constant<kOrder>(flat_where(y <= 0 || y >= 1, V(1.0 / 6)));
   }
 };

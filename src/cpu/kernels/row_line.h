@@ -77,6 +77,7 @@ class Line {
     T lanes[kWidth];
     for (int part = 0; part < parts(); ++part) {
       // After an infinity, low is NaN and means nothing.
+      // NOLINTNEXTLINE(misc-redundant-expression)
       const One sum = select(low[part] == low[part], high[part] + low[part], high[part]);
       sum.store(across_ ? own : lanes + part * kLanes);
     }
