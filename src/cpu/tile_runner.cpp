@@ -26,7 +26,7 @@ void TileRunner::run(const Tile& tile) {
   const int64_t count = tile.rows * tile.columns;
   const int step = work_.kernel.step;
   for (int i = 0; i < loop_.inputs; ++i) {
-    if (tiling_.route[i] == Route::kUniform) gather(i, tile.data[i], 1, step);
+    if (tiling_.route[i] == Route::kUniform) repeat(i, tile.data[i]);
     if (tiling_.route[i] == Route::kBuffered) gather(i, tile.data[i], tile.rows, tile.columns);
   }
 
@@ -98,6 +98,19 @@ Block TileRunner::block(int operand, char* data) const {
 
 Staged TileRunner::staged(int operand, int64_t rows, int64_t columns) {
   return {buffers_[operand], tiling_.kernel_dtype[operand], rows, columns, columns};
+}
+
+// A channel's weight changes with almost every tile, so this goes around the stager.
+void TileRunner::repeat(int operand, const char* from) {
+  if (held_[operand] == from) return;
+  held_[operand] = from;
+  visit_dtype(loop_.dtype[operand], [&]<class Storage>(Storage) {
+    const Storage value = *reinterpret_cast<const Storage*>(from);
+    const auto fill = [&]<class T>(T element) {
+      std::fill_n(reinterpret_cast<T*>(buffers_[operand]), kMaxStep, element);
+    };
+    size_[operand] == sizeof(Storage) ? fill(value) : fill(widen(value));
+  });
 }
 
 void TileRunner::gather(int operand, char* from, int64_t rows, int64_t columns) {

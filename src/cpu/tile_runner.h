@@ -31,6 +31,7 @@ class TileRunner {
   // A part step may run past the tile. That room also staggers the buffers over the cache's sets.
   using Buffer = char[(kTileElements + kMaxStep) * sizeof(double)];
 
+  void repeat(int operand, const char* from);
   void gather(int operand, char* from, int64_t rows, int64_t columns);
 
   void run_steps(const Tile& tile, int64_t begin, int64_t steps);
