@@ -17,6 +17,17 @@ inline constexpr int kCacheLine = 64;
 
 inline constexpr ptrdiff_t kTableEntries = 1 << 16;
 
+// The running totals of a run that is all one channel. They fit in registers.
+inline constexpr int kRingTotals = 16;
+
+// Where a kernel adds the terms of a weight's gradient, instead of storing them. Only float64 terms
+// use `low`, for their rounding errors.
+struct StripTotals {
+  double* high = nullptr;  // Null if nothing is summed.
+  double* low = nullptr;
+  bool ring = false;  // Element i goes to total i % kRingTotals, not to total i.
+};
+
 // A run of contiguous elements of each operand, a whole number of steps long.
 struct Strip {
   char* data[kMaxOperands];
@@ -24,6 +35,7 @@ struct Strip {
   ptrdiff_t advance[kMaxOperands];
   int64_t steps;
   unsigned streamed;  // A bit for each output, aligned to a cache line, that bypasses the caches.
+  StripTotals totals = {};
 };
 
 struct Kernel {
@@ -49,9 +61,11 @@ struct Support {
   // Between a 16-bit dtype and float32.
   void (*widen)(DType dtype, const char* from, char* to, int64_t count);
   void (*narrow)(DType dtype, const char* from, char* to, int64_t count);
-  // Terms are in the compute type. The order of additions is the same on every instruction set.
-  Sum (*sum)(DType dtype, const char* terms, int64_t count);
-  void (*add_each)(DType dtype, const char* terms, int64_t count, double* high, double* low);
+  // Adds to running totals, or adds them up, in the same order on every instruction set.
+  void (*add_each)(bool compensated, const double* terms, int64_t count, double* high, double* low);
+  Sum (*sum)(bool compensated, const double* high, const double* low, int64_t count);
+  // Repeats an element kMaxStep times. A load cannot be forwarded from narrower stores.
+  void (*repeat)(int element_size, const void* element, char* to);
   // The kernel that reads tables in place of a formula. Its context is their address.
   Kernel (*lookup_kernel)(Lookup lookup, DType dtype);
   // Orders streamed stores before later ones.

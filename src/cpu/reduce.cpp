@@ -10,7 +10,9 @@ namespace nonlin::cpu {
 
 namespace {
 
-constexpr int64_t kTilesPerTask = 32;  // At least: finishing a task can cost several tiles.
+// A task has at least so many elements, and terms for each total, or finishing it would cost much.
+constexpr int64_t kTaskElements = 32 << 10;
+constexpr int64_t kTermsPerTotal = 32;
 constexpr int64_t kEnoughTasks = 512;
 constexpr int64_t kMaxPartials = 32768;  // 512 KiB.
 
@@ -19,11 +21,7 @@ constexpr int64_t kMaxPartials = 32768;  // 512 KiB.
 class Reduction {
  public:
   Reduction(const Job& job, const Work& work)
-      : work_(work),
-        tiling_(work.tiling),
-        writer_(job.sum_writer),
-        gradient_(job.loop.data[job.loop.summed]),
-        dtype_(tiling_.kernel_dtype[job.loop.summed]) {
+      : tiling_(work.tiling), writer_(job.sum_writer), gradient_(job.loop.data[job.loop.summed]) {
     if (const int axis = tiling_.channel; axis >= 0) {
       channels_ = job.loop.axes[axis].size;
       stride_ = job.loop.axes[axis].stride[job.loop.summed];
@@ -31,14 +29,15 @@ class Reduction {
       group_width_ = axis == 0 ? tiling_.columns : axis == 1 ? tiling_.rows : 1;
     }
     group_tiles_ = tiling_.count / groups_;
-    parts_ = std::max<int64_t>(1, std::min({group_tiles_ / kTilesPerTask, kEnoughTasks / groups_,
-                                            kMaxPartials / channels_}));
+    const int64_t task_elements = std::max(kTaskElements, kTermsPerTotal * group_width_);
+    parts_ = std::max<int64_t>(1, std::min({job.loop.count / groups_ / task_elements,
+                                            kEnoughTasks / groups_, kMaxPartials / channels_}));
     if (parts_ > 1) partials_.resize(parts_ * channels_);
   }
 
   [[nodiscard]] int64_t tasks() const { return groups_ * parts_; }
 
-  void run_task(int64_t task, TileRunner& runner) {
+  void run_task(int64_t task, TileRunner& runner, Totals& totals) {
     const int64_t group = task / parts_;
     const int64_t part = task % parts_;
     const int64_t begin = group * group_tiles_ + group_tiles_ * part / parts_;
@@ -46,18 +45,27 @@ class Reduction {
     const int64_t first = group * group_width_;
     const int64_t width = std::min(group_width_, channels_ - first);
 
-    Sum sums[kTileElements];
-    if (tiling_.channel == 0) {
-      sum_columns(begin, end, runner, width, sums);
-    } else {
-      sum_rows(begin, end, runner, width, sums);
-    }
-    for (int64_t c = 0; c < width; ++c) {
+    const auto put = [&](int64_t c, Sum sum) {
       if (parts_ > 1) {
-        partials_[part * channels_ + first + c] = sums[c];
+        partials_[part * channels_ + first + c] = sum;
       } else {
-        writer_.write(sums[c], gradient_ + (first + c) * stride_);
+        writer_.write(sum, gradient_ + (first + c) * stride_);
       }
+    };
+
+    if (tiling_.channel == 1 && tiling_.rows > 1) {
+      Sum sums[kTileElements];
+      sum_rows(begin, end, runner, totals, width, sums);
+      for (int64_t c = 0; c < width; ++c) put(c, sums[c]);
+      return;
+    }
+    totals.clear();
+    tiling_.each_tile(begin, end, [&](const Tile& tile) { runner.run(tile); });
+    if (tiling_.channel != 0) return put(0, totals.sum(0, totals.count()));
+    for (int64_t c = 0; c < width; ++c) {
+      Sum sum = totals.at(c);
+      for (int64_t row = 1; row < tiling_.rows; ++row) sum.add(totals.at(row * width + c));
+      put(c, sum);
     }
   }
 
@@ -70,43 +78,29 @@ class Reduction {
   }
 
  private:
-  // A channel per row of a tile, or one for all of it.
-  void sum_rows(int64_t begin, int64_t end, TileRunner& runner, int64_t width, Sum* sums) const {
-    std::fill_n(sums, width, Sum{});
-    for (int64_t index = begin; index < end; ++index) {
-      const Tile tile = tiling_.tile(index);
-      runner.run(tile);
-      const int64_t length = tiling_.channel == 1 ? tile.columns : tile.rows * tile.columns;
-      for (int64_t c = 0; c < width; ++c) {
-        sums[c].add(
-            work_.support.sum(dtype_, runner.terms() + c * length * size_of(dtype_), length));
+  // A channel per row of a tile. A position keeps its channel only among tiles of one width.
+  void sum_rows(int64_t begin, int64_t end, TileRunner& runner, Totals& totals, int64_t rows,
+                Sum* sums) const {
+    std::fill_n(sums, rows, Sum{});
+    int64_t columns = 0;
+    const auto collect = [&] {
+      for (int64_t r = 0; r < rows && columns > 0; ++r)
+        sums[r].add(totals.sum(r * columns, columns));
+    };
+    tiling_.each_tile(begin, end, [&](const Tile& tile) {
+      if (tile.columns != columns) {
+        collect();
+        totals.clear();
+        columns = tile.columns;
       }
-    }
-  }
-
-  // A channel per column. Whole tiles are added up first, so that narrow ones run at vector speed.
-  void sum_columns(int64_t begin, int64_t end, TileRunner& runner, int64_t width, Sum* sums) const {
-    alignas(kCacheLine) double high[kTileElements];
-    alignas(kCacheLine) double low[kTileElements];
-    std::fill_n(high, tiling_.rows * width, 0.0);
-    std::fill_n(low, tiling_.rows * width, 0.0);
-    for (int64_t index = begin; index < end; ++index) {
-      const Tile tile = tiling_.tile(index);
       runner.run(tile);
-      work_.support.add_each(dtype_, runner.terms(), tile.rows * width, high, low);
-    }
-    for (int64_t c = 0; c < width; ++c) sums[c] = {high[c], low[c]};
-    for (int64_t row = 1; row < tiling_.rows; ++row) {
-      for (int64_t c = 0; c < width; ++c)
-        sums[c].add(Sum{high[row * width + c], low[row * width + c]});
-    }
+    });
+    collect();
   }
 
-  const Work& work_;
   const Tiling& tiling_;
   SumWriter writer_;
   char* gradient_;
-  DType dtype_;  // Of the terms.
   int64_t channels_ = 1;
   int64_t stride_ = 0;
   int64_t groups_ = 1;
@@ -121,8 +115,9 @@ class Reduction {
 void run_reduction(const Job& job, const Work& work, int threads) {
   Reduction reduction(job, work);
   parallel_for(job, threads, reduction.tasks(), [&](int64_t begin, int64_t end) {
-    TileRunner runner(work);
-    for (int64_t task = begin; task < end; ++task) reduction.run_task(task, runner);
+    Totals totals(work.tiling, work.support);
+    TileRunner runner(work, &totals);
+    for (int64_t task = begin; task < end; ++task) reduction.run_task(task, runner, totals);
   });
   reduction.finish();
 }

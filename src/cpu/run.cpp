@@ -44,7 +44,7 @@ void run_elementwise(Job& job, Kernel kernel, const Isa& isa) {
   if (job.loop.summed >= 0) return run_reduction(job, work, threads);
   parallel_for(job, threads, tiling.count, [&](int64_t begin, int64_t end) {
     TileRunner runner(work);
-    for (int64_t index = begin; index < end; ++index) runner.run(tiling.tile(index));
+    tiling.each_tile(begin, end, [&](const Tile& tile) { runner.run(tile); });
   });
 }
 

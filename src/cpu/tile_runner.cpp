@@ -6,13 +6,20 @@
 
 namespace nonlin::cpu {
 
-TileRunner::TileRunner(const Work& work)
-    : work_(work), tiling_(work.tiling), loop_(tiling_.loop), stager_{work.support, halves_} {
+TileRunner::TileRunner(const Work& work, Totals* totals)
+    : work_(work),
+      tiling_(work.tiling),
+      loop_(tiling_.loop),
+      totals_(totals),
+      stager_{work.support, halves_} {
   for (int i = 0; i < loop_.operands; ++i) {
     const Route route = tiling_.route[i];
     size_[i] = size_of(tiling_.kernel_dtype[i]);
-    advance_[i] = route == Route::kUniform || route == Route::kAbsent ? 0 : size_[i];
+    advance_[i] = route == Route::kDirect || route == Route::kBuffered ? size_[i] : 0;
     held_[i] = nullptr;
+    strip_.data[i] = buffers_[i];
+    strip_.advance[i] = ptrdiff_t{advance_[i]} * work.kernel.step;
+    operands_by_route_[static_cast<int>(route)] |= 1U << i;
     if (route == Route::kAbsent && i < loop_.inputs)
       std::memset(buffers_[i], 0, kMaxStep * sizeof(double));
   }
@@ -23,33 +30,35 @@ TileRunner::~TileRunner() {
 }
 
 void TileRunner::run(const Tile& tile) {
+  each(Route::kUniform, [&](int i) { repeat(i, tile.data[i]); });
+  each(Route::kBuffered, [&](int i) {
+    if (i < loop_.inputs) gather(i, tile.data[i], tile.rows, tile.columns);
+  });
+
   const int64_t count = tile.rows * tile.columns;
   const int step = work_.kernel.step;
-  for (int i = 0; i < loop_.inputs; ++i) {
-    if (tiling_.route[i] == Route::kUniform) repeat(i, tile.data[i]);
-    if (tiling_.route[i] == Route::kBuffered) gather(i, tile.data[i], tile.rows, tile.columns);
-  }
-
-  // Streaming stores need whole cache lines.
-  int64_t done = 0;
-  if (const int out = loop_.inputs; work_.stream && tiling_.route[out] == Route::kDirect) {
-    const auto past_line =
-        static_cast<int64_t>(-reinterpret_cast<uintptr_t>(tile.data[out]) % kCacheLine);
-    for (const int64_t head = std::min(count, past_line / size_[out]); done < head;) {
-      const int64_t part = std::min<int64_t>(step, head - done);
-      run_part_step(tile, done, part);
-      done += part;
-    }
-  }
+  int64_t done = work_.stream ? run_head(tile, count) : 0;
   const int64_t steps = (count - done) >> std::countr_zero(static_cast<unsigned>(step));
   if (steps > 0) run_steps(tile, done, steps);
   done += steps * step;
   if (done < count) run_part_step(tile, done, count - done);
 
-  for (int i = loop_.inputs; i < loop_.operands; ++i) {
-    if (tiling_.route[i] != Route::kBuffered) continue;
+  each(Route::kBuffered, [&](int i) {
+    if (i < loop_.inputs) return;
     stager_.scatter(staged(i, tile.rows, tile.columns), block(i, tile.data[i]), loop_.dtype[i]);
-  }
+  });
+}
+
+// Streaming stores need whole cache lines. Runs the elements before the first, and counts them.
+int64_t TileRunner::run_head(const Tile& tile, int64_t count) {
+  const int out = loop_.inputs;
+  if (tiling_.route[out] != Route::kDirect) return 0;
+  const auto past_line =
+      static_cast<int64_t>(-reinterpret_cast<uintptr_t>(tile.data[out]) % kCacheLine);
+  const int64_t head = std::min(count, past_line / size_[out]);
+  for (int64_t done = 0; done < head; done += work_.kernel.step)
+    run_part_step(tile, done, std::min<int64_t>(work_.kernel.step, head - done));
+  return head;
 }
 
 char* TileRunner::position(const Tile& tile, int operand, int64_t element) {
@@ -58,18 +67,21 @@ char* TileRunner::position(const Tile& tile, int operand, int64_t element) {
 }
 
 void TileRunner::run_steps(const Tile& tile, int64_t begin, int64_t steps) {
-  Strip strip;
-  strip.steps = steps;
-  strip.streamed = 0;
-  for (int i = 0; i < loop_.operands; ++i) {
-    strip.data[i] = position(tile, i, begin);
-    strip.advance[i] = ptrdiff_t{advance_[i]} * work_.kernel.step;
-    if (work_.stream && i >= loop_.inputs && tiling_.route[i] == Route::kDirect &&
-        reinterpret_cast<uintptr_t>(strip.data[i]) % kCacheLine == 0) {
-      strip.streamed |= 1U << i;
-    }
+  strip_.steps = steps;
+  each(Route::kDirect, [&](int i) { strip_.data[i] = tile.data[i] + begin * size_[i]; });
+  if (work_.stream) {
+    each(Route::kBuffered, [&](int i) { strip_.data[i] = buffers_[i] + begin * size_[i]; });
+    strip_.streamed = 0;
+    each(Route::kDirect, [&](int i) {
+      if (i >= loop_.inputs && reinterpret_cast<uintptr_t>(strip_.data[i]) % kCacheLine == 0)
+        strip_.streamed |= 1U << i;
+    });
   }
-  work_.kernel.run(work_.context, strip);
+  if (totals_ == nullptr) return work_.kernel.run(work_.context, strip_);
+  strip_.totals = totals_->from(begin);
+  totals_->turn(begin);
+  work_.kernel.run(work_.context, strip_);
+  totals_->turn(-begin);
 }
 
 // Fewer elements than a step take the same kernel, through the buffers that direct operands do not
@@ -85,7 +97,16 @@ void TileRunner::run_part_step(const Tile& tile, int64_t begin, int64_t count) {
     }
     strip.data[i] = buffers_[i];
   }
-  work_.kernel.run(work_.context, strip);
+  if (totals_ == nullptr) {
+    work_.kernel.run(work_.context, strip);
+  } else {  // Totals that start at zero end as the terms, of which only some count.
+    auto* terms = reinterpret_cast<double*>(buffers_[loop_.summed]);
+    const int step = work_.kernel.step;
+    std::fill_n(terms, 2 * step, 0.0);
+    strip.totals = {terms, terms + step, false};
+    work_.kernel.run(work_.context, strip);
+    totals_->add(terms, begin, count);
+  }
   for (int i = loop_.inputs; i < loop_.operands; ++i) {
     if (tiling_.route[i] == Route::kDirect)
       std::memcpy(position(tile, i, begin), buffers_[i], count * size_[i]);
@@ -104,13 +125,11 @@ Staged TileRunner::staged(int operand, int64_t rows, int64_t columns) {
 void TileRunner::repeat(int operand, const char* from) {
   if (held_[operand] == from) return;
   held_[operand] = from;
-  visit_dtype(loop_.dtype[operand], [&]<class Storage>(Storage) {
-    const Storage value = *reinterpret_cast<const Storage*>(from);
-    const auto fill = [&]<class T>(T element) {
-      std::fill_n(reinterpret_cast<T*>(buffers_[operand]), kMaxStep, element);
-    };
-    size_[operand] == sizeof(Storage) ? fill(value) : fill(widen(value));
-  });
+  const DType dtype = loop_.dtype[operand];
+  if (dtype == tiling_.kernel_dtype[operand])
+    return work_.support.repeat(size_[operand], from, buffers_[operand]);
+  const auto wide = static_cast<float>(read_element(from, dtype));
+  work_.support.repeat(sizeof(wide), &wide, buffers_[operand]);
 }
 
 void TileRunner::gather(int operand, char* from, int64_t rows, int64_t columns) {

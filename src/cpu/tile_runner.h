@@ -1,8 +1,11 @@
 // Runs a kernel on tiles of any layout and length. One per thread, on its stack.
 #pragma once
 
+#include <bit>
+
 #include "cpu/stager.h"
 #include "cpu/tiling.h"
+#include "cpu/totals.h"
 
 namespace nonlin::cpu {
 
@@ -17,23 +20,27 @@ struct Work {
 
 class TileRunner {
  public:
-  explicit TileRunner(const Work& work);
+  explicit TileRunner(const Work& work, Totals* totals = nullptr);  // For a summed output.
   ~TileRunner();
   TileRunner(const TileRunner&) = delete;
   TileRunner& operator=(const TileRunner&) = delete;
 
   void run(const Tile& tile);
 
-  // The summed output's terms for the latest tile, row by row.
-  [[nodiscard]] const char* terms() const { return buffers_[loop_.summed]; }
-
  private:
   // A part step may run past the tile. That room also staggers the buffers over the cache's sets.
   using Buffer = char[(kTileElements + kMaxStep) * sizeof(double)];
 
+  template <class Visit>
+  void each(Route route, Visit visit) const {
+    for (unsigned left = operands_by_route_[static_cast<int>(route)]; left != 0; left &= left - 1)
+      visit(std::countr_zero(left));
+  }
+
   void repeat(int operand, const char* from);
   void gather(int operand, char* from, int64_t rows, int64_t columns);
 
+  int64_t run_head(const Tile& tile, int64_t count);
   void run_steps(const Tile& tile, int64_t begin, int64_t steps);
   void run_part_step(const Tile& tile, int64_t begin, int64_t count);
   [[nodiscard]] char* position(const Tile& tile, int operand, int64_t element);
@@ -43,7 +50,10 @@ class TileRunner {
   const Work& work_;
   const Tiling& tiling_;
   const Loop& loop_;
+  Totals* totals_;
   Stager stager_;
+  Strip strip_ = {};  // Most of it is the same for every tile.
+  unsigned operands_by_route_[kRoutes] = {};
   int size_[kMaxOperands];            // Of an element as the kernel takes it.
   int advance_[kMaxOperands];         // Bytes per element: 0 where one step's worth is reused.
   const char* held_[kMaxOperands];    // Where an input's buffer was last filled from,

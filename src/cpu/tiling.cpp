@@ -8,8 +8,7 @@ namespace nonlin::cpu {
 
 namespace {
 
-constexpr int64_t kSquareSide = 32;        // Of a tile that is transposed.
-constexpr int64_t kDirectElements = 4096;  // Of a tile that needs no buffer.
+constexpr int64_t kSquareSide = 32;  // Of a tile that is transposed.
 
 // Then several rows need no buffer, or one that is filled only once.
 bool rows_join_or_repeat(const Loop& loop) {
@@ -29,10 +28,12 @@ Tiling::Tiling(Loop& planned, const Kernel& kernel) : loop(planned) {
   choose_shape(planned);
   if (!choose_routes() && rows == 1) columns = std::min(loop.axes[0].size, kDirectElements);
   channel = channel_axis(loop);
-  for (int d = 0; d < loop.rank; ++d) {
-    const int64_t extent = d == 0 ? columns : d == 1 ? rows : 1;
+  fastest_ = std::max(channel, 0);
+  for (int d = loop.rank - 1; d >= 0; --d) {
+    const int64_t extent = extent_along(d);
     grid_[d] = loop.axes[d].size == extent ? 1 : divide_up(loop.axes[d].size, extent);
     count *= grid_[d];
+    if (d != channel && grid_[d] > 1) fastest_ = d;
   }
 }
 
@@ -72,7 +73,7 @@ bool Tiling::choose_routes() {
     } else {
       route[i] = Route::kBuffered;
     }
-    buffers |= route[i] == Route::kBuffered || route[i] == Route::kSummed;
+    buffers |= route[i] == Route::kBuffered;
   }
   return buffers;
 }

@@ -1,20 +1,25 @@
 // Cuts a loop into two-dimensional tiles, and decides how each operand reaches the kernel.
 #pragma once
 
+#include <algorithm>
+
 #include "cpu/kernel.h"
 
 namespace nonlin::cpu {
 
 // The elements of a tile that goes through buffers: a few such buffers fit the L1 cache.
 inline constexpr int kTileElements = 1024;
+inline constexpr int64_t kDirectElements = 4096;  // Of a tile that needs no buffer.
 
 enum class Route : uint8_t {
   kDirect,    // A tile of it is contiguous, and of the kernel's dtype.
   kUniform,   // An input with one value per tile.
   kBuffered,  // Gathered into, or scattered from, a buffer.
   kAbsent,    // An input of zeros, or an output that is thrown away.
-  kSummed,    // An output whose terms stay in the buffer, for the caller to add up.
+  kSummed,    // An output whose terms the kernel adds to running totals.
 };
+
+inline constexpr int kRoutes = 5;
 
 struct Tile {
   char* data[kMaxOperands];
@@ -30,7 +35,20 @@ class Tiling {
   // Rearranges the axes of the loop, which must outlive this.
   Tiling(Loop& planned, const Kernel& kernel);
 
-  [[nodiscard]] Tile tile(int64_t index) const;
+  // Calls visit(tile) on each of a range. Most are found by a step from the one before.
+  template <class Visit>
+  void each_tile(int64_t begin, int64_t end, Visit visit) const {
+    const Axis& axis = loop.axes[fastest_];
+    const int64_t extent = extent_along(fastest_);
+    const int64_t whole = axis.size / extent;
+    for (int64_t index = begin; index < end;) {
+      Tile current = tile(index);
+      const int64_t last = std::min(end, index + whole - index % grid_[fastest_]);
+      for (visit(current); ++index < last; visit(current)) {
+        for (int i = 0; i < loop.operands; ++i) current.data[i] += extent * axis.stride[i];
+      }
+    }
+  }
 
   // How many tiles there are along an axis.
   [[nodiscard]] int64_t tiles_along(int axis) const { return grid_[axis]; }
@@ -47,7 +65,13 @@ class Tiling {
   void choose_shape(Loop& planned);
   bool choose_routes();
 
+  [[nodiscard]] Tile tile(int64_t index) const;
+  [[nodiscard]] int64_t extent_along(int axis) const {
+    return axis == 0 ? columns : axis == 1 ? rows : 1;
+  }
+
   int64_t grid_[NONLIN_MAX_RANK];
+  int fastest_ = 0;  // The axis along which neighbouring tiles lie.
 };
 
 }  // namespace nonlin::cpu

@@ -46,6 +46,23 @@ bool run_in_mode(const Call& call, int rounding) {
   return kept;
 }
 
+std::string differences_between_isas(const Call& reference) {
+  const Call blank = reference.copy();
+  EXPECT_EQ(nonlin_set_isa("portable"), NONLIN_OK);
+  EXPECT_STREQ(nonlin_info("isa"), "portable");
+  run(reference);
+  std::istringstream built(nonlin_info("isas"));
+  for (std::string isa; built >> isa;) {
+    EXPECT_EQ(nonlin_set_isa(isa.c_str()), NONLIN_OK);
+    if (isa == "portable" || isa != nonlin_info("isa")) continue;  // The processor lacks it.
+    const Call call = blank.copy();
+    run(call);
+    const std::string found = differences(call, reference, Sums::kCompare);
+    if (!found.empty()) return isa.append(": ").append(found);
+  }
+  return {};
+}
+
 class Modes : public SubjectTest {
  protected:
   void TearDown() override { nonlin_set_isa(nullptr); }
@@ -64,18 +81,9 @@ class Modes : public SubjectTest {
 TEST_P(Modes, EveryInstructionSetGivesTheSameBits) {
   for (const Variant& tested : variants()) {
     for (const Pass pass : passes_of(tested)) {
-      const Call reference = filled_call(tested, pass, dtype, {3, 667}, fill);
-      const Call blank = reference.copy();
-      ASSERT_EQ(nonlin_set_isa("portable"), NONLIN_OK);
-      ASSERT_STREQ(nonlin_info("isa"), "portable");
-      run(reference);
-      std::istringstream built(nonlin_info("isas"));
-      for (std::string isa; built >> isa;) {
-        ASSERT_EQ(nonlin_set_isa(isa.c_str()), NONLIN_OK);
-        if (isa == "portable" || isa != nonlin_info("isa")) continue;  // The processor lacks it.
-        const Call call = blank.copy();
-        run(call);
-        ASSERT_NONE(differences(call, reference, Sums::kCompare)) << isa;
+      for (const bool shared : {false, true}) {
+        ASSERT_NONE(differences_between_isas(
+            filled_call(tested, pass, dtype, {3, 667}, fill, {.shared = shared})));
       }
     }
   }

@@ -1,5 +1,6 @@
 // Threads, a host's pool and concurrent callers.
 #include <algorithm>
+#include <cmath>
 #include <future>
 
 #include "engine/suite.h"
@@ -106,6 +107,29 @@ TEST(LastError, BelongsToItsThread) {
   ASSERT_NE(nonlin_set_isa("mine"), NONLIN_OK);
   std::async(std::launch::async, [] { EXPECT_NE(nonlin_set_isa("theirs"), NONLIN_OK); }).get();
   EXPECT_NE(std::string(nonlin_last_error()).find("mine"), std::string::npos);
+}
+
+// A streamed output is aligned first, which must not move a term to another running total. These
+// terms cancel, so a shared weight's gradient is all rounding error, and shows their order.
+TEST(Size, AStreamedCallsSumsDoNotDependOnAlignment) {
+  constexpr int64_t kLength = 4202;
+  Random random{1};
+  std::vector<double> grad(kLength);
+  for (int64_t i = 0; i < kLength / 2; ++i) {
+    grad[i] = std::exp2(random.uniform(-30, 30));
+    grad[kLength - 1 - i] = -grad[i];
+  }
+  for (const bool shared : {true, false}) {
+    const Call row = filled_call(default_variant(nonlin_find_op("prelu")), {NONLIN_BACKWARD},
+                                 Dtype::kFloat32, {1, kLength}, constant(-1), {shared});
+    row.inputs[0].set_values(grad);
+    Call reference = repeated(row, 1000);
+    reference.outputs[0] = {};  // Nothing is streamed.
+    run(reference);
+    const Call call = laid_out(repeated(row, 1000), Layout::kOffset, Layout::kOffset, random);
+    run(call);
+    ASSERT_NONE(differences(call, reference, Sums::kCompare));
+  }
 }
 
 // Broadcast inputs and a skipped d_x need no memory.

@@ -32,6 +32,16 @@ TEST_P(Weights, MayBeSharedOrPerChannelAlongAnyDim) {
   }
 }
 
+// Channels that fill a tile, share one, or span several, with ragged edges.
+TEST_P(Weights, GradientHoldsHoweverTheChannelsAreTiled) {
+  for (const Shape& shape : {Shape{1, 2, 4201}, Shape{2, 37, 45}, Shape{2, 4201}}) {
+    for (const Layout layout : {Layout::kOffset, Layout::kTransposed}) {
+      const Call dense = filled_call(along(1), {NONLIN_BACKWARD}, dtype, shape, fill);
+      ASSERT_NONE(errors_of(laid_out(dense, layout, Layout::kOffset, random), oracle));
+    }
+  }
+}
+
 TEST_P(Weights, MayHaveRankZero) {
   for (const Pass pass : passes_of(variant)) {
     auto inputs = forward_inputs(variant, fill(dtype, {4, 9}), fill);

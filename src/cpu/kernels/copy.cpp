@@ -124,7 +124,27 @@ void convert(const char* from_bytes, char* to_bytes, int64_t count) {
   for (; i < count; ++i) Scalar<float>::load(from + i).store(to + i);
 }
 
+template <class Bits>
+void repeat(const void* element, char* to) {
+  Bits bits = 0;
+  std::memcpy(&bits, element, sizeof(bits));
+#ifdef NONLIN_PORTABLE
+  for (int i = 0; i < cpu::kMaxStep; ++i) reinterpret_cast<Bits*>(to)[i] = bits;
+#else
+  const hn::ScalableTag<Bits> d;
+#pragma GCC unroll 16
+  for (size_t i = 0; i < cpu::kMaxStep; i += hn::MaxLanes(d))
+    hn::StoreU(hn::Set(d, bits), d, reinterpret_cast<Bits*>(to) + i);
+#endif
+}
+
 }  // namespace
+
+void repeat_element(int element_size, const void* element, char* to) {
+  if (element_size == 2) return repeat<uint16_t>(element, to);
+  if (element_size == 4) return repeat<uint32_t>(element, to);
+  repeat<uint64_t>(element, to);
+}
 
 void copy_block(int element_size, cpu::Block from, cpu::Block to, int64_t rows, int64_t columns) {
   if (element_size == 2) return copy_block_of<uint16_t>(from, to, rows, columns);

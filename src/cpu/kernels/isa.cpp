@@ -19,8 +19,8 @@ void fence() {
 #endif
 }
 
-constexpr cpu::Support kSupport = {copy_block,    widen_run,     narrow_run, sum_terms,
-                                   add_each_term, lookup_kernel, fence};
+constexpr cpu::Support kSupport = {copy_block, widen_run,      narrow_run,    add_each_term,
+                                   sum_totals, repeat_element, lookup_kernel, fence};
 
 }  // namespace
 

@@ -7,12 +7,14 @@
 
 namespace nonlin::NONLIN_ISA {
 
-template <class Storage>
-using KernelLanes = Vector<Compute<Storage>, 4>;
+// A step fills whole cache lines. Four of AVX2's 16 registers would leave none for a sum.
+template <class Pass, class Storage>
+using KernelLanes = Vector<Compute<Storage>,
+                           kSums<Pass> && sizeof(Storage) == 4 && Unit<float>::kLanes == 8 ? 2 : 4>;
 
 template <class Pass, class Storage>
 void run_pass(const void* params, const cpu::Strip& strip) {
-  run_strip<KernelLanes<Storage>, Storage>(
+  run_strip<KernelLanes<Pass, Storage>, Storage>(
       make_pass<Pass, Compute<Storage>>(static_cast<const double*>(params)), strip);
 }
 
@@ -31,7 +33,7 @@ cpu::Kernel kernel_of_pass() {
     Lookup lookup = Lookup::kNone;
     if constexpr (kCostly && sizeof(Requested) == 2) lookup = Pass::lookup();
     return {&run_pass<Pass, Storage>,
-            KernelLanes<Storage>::kCount,
+            KernelLanes<Pass, Storage>::kCount,
             kDTypeOf<Storage>,
             Pass::kWeights,
             lookup,

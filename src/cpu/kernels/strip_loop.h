@@ -5,14 +5,32 @@
 
 #include "cpu/kernel.h"
 #include "cpu/kernels/paired.h"
+#include "cpu/kernels/totals.h"
 
 namespace nonlin::NONLIN_ISA {
 
+template <class Pass, int kOperand>
+inline constexpr bool kIsWeight = (Pass::kWeights >> kOperand & 1) != 0;
+
+// Its last output is a weight's gradient.
+template <class Pass>
+inline constexpr bool kSums = kIsWeight<Pass, Pass::kOperands - 1>;
+
 template <class Pass, class Storage, int kOperand>
 using OperandType =
-    std::conditional_t<(Pass::kWeights >> kOperand & 1) != 0, Compute<Storage>,
+    std::conditional_t<kIsWeight<Pass, kOperand>, Compute<Storage>,
                        std::conditional_t<std::is_same_v<Storage, BFloat16> && Pass::kWeights == 0,
                                           FastBFloat16, Storage>>;
+
+// Left alone, gcc loads an input again for each use, until loads bound a light pass. A wider
+// step has no registers to spare.
+template <class V>
+NL_FN V loaded_once(V lanes) {
+#if defined(__x86_64__) && !defined(NONLIN_PORTABLE)
+  if constexpr (V::kRegisters == 2) asm("" : "+v"(lanes.part[0].raw), "+v"(lanes.part[1].raw));
+#endif
+  return lanes;
+}
 
 // Operand kIndexed is not loaded: the pass gets its address, to index a table with.
 template <class V, class Element, bool kIndexes>
@@ -20,7 +38,8 @@ NL_FN auto load_operand(const char* from) {
   if constexpr (kIndexes) {
     return reinterpret_cast<const Element*>(from);
   } else {
-    return load_lanes<V>(reinterpret_cast<const Element*>(from));
+    const V lanes = load_lanes<V>(reinterpret_cast<const Element*>(from));
+    return loaded_once(lanes);
   }
 }
 
@@ -34,8 +53,8 @@ NL_FN void store_operand(V lanes, char* to, bool stream) {
 }
 
 // A step loads all its inputs before it stores, so an output may be an input.
-template <class V, class Storage, int kIndexed, class Pass, int... kIn, int... kOut>
-NL_FN void strip_loop(const Pass pass, const cpu::Strip& strip,
+template <class V, class Storage, int kIndexed, class Pass, class Totals, int... kIn, int... kOut>
+NL_FN void strip_loop(const Pass pass, const cpu::Strip& strip, Totals totals,
                       std::integer_sequence<int, kIn...> /*in*/,
                       std::integer_sequence<int, kOut...> /*out*/) {
   constexpr int kFirst = Pass::kInputs;
@@ -43,12 +62,19 @@ NL_FN void strip_loop(const Pass pass, const cpu::Strip& strip,
   char* out[] = {strip.data[kFirst + kOut]...};
   const ptrdiff_t advance[] = {strip.advance[kIn]..., strip.advance[kFirst + kOut]...};
   const unsigned streamed = strip.streamed;
+  const auto write = [&]<int kIndex>(std::integral_constant<int, kIndex>, V lanes) NL_LAMBDA {
+    constexpr int kOperand = kFirst + kIndex;
+    if constexpr (kIsWeight<Pass, kOperand> && !std::is_null_pointer_v<Totals>) {
+      totals->add(lanes);
+    } else {
+      store_operand<OperandType<Pass, Storage, kOperand>>(lanes, out[kIndex],
+                                                          (streamed >> kOperand & 1) != 0);
+    }
+  };
   for (int64_t left = strip.steps; left > 0; --left) {
     const auto results =
         pass(load_operand<V, OperandType<Pass, Storage, kIn>, kIn == kIndexed>(in[kIn])...);
-    (store_operand<OperandType<Pass, Storage, kFirst + kOut>>(
-         results.lanes[kOut], out[kOut], (streamed >> (kFirst + kOut) & 1) != 0),
-     ...);
+    (write(std::integral_constant<int, kOut>{}, results.lanes[kOut]), ...);
     ((in[kIn] += advance[kIn]), ...);
     ((out[kOut] += advance[kFirst + kOut]), ...);
   }
@@ -57,8 +83,25 @@ NL_FN void strip_loop(const Pass pass, const cpu::Strip& strip,
 template <class V, class Storage, int kIndexed = -1, class Pass>
 NL_FN void run_strip(const Pass& pass, const cpu::Strip& strip) {
   static_assert(cpu::kMaxStep % V::kCount == 0);
-  strip_loop<V, Storage, kIndexed>(pass, strip, std::make_integer_sequence<int, Pass::kInputs>{},
-                                   std::make_integer_sequence<int, Pass::kOutputs>{});
+  const auto loop = [&](auto totals) NL_LAMBDA {
+    strip_loop<V, Storage, kIndexed>(pass, strip, totals,
+                                     std::make_integer_sequence<int, Pass::kInputs>{},
+                                     std::make_integer_sequence<int, Pass::kOutputs>{});
+  };
+  if constexpr (kSums<Pass>) {
+    if constexpr (V::kCount >= cpu::kRingTotals) {
+      if (strip.totals.ring) {
+        TotalsInRegisters<V> ring(strip.totals);
+        loop(&ring);
+        return ring.store();
+      }
+    }
+    if (strip.totals.high != nullptr) {
+      TotalsInMemory<V> totals(strip.totals);
+      return loop(&totals);
+    }
+  }
+  loop(nullptr);
 }
 
 }  // namespace nonlin::NONLIN_ISA

@@ -1,6 +1,6 @@
-// Adds up a weight gradient's terms: float32 ones in float64, and float64 ones with compensation.
+// Finishes the running totals of a weight's gradient.
 #include "cpu/kernels/support.h"
-#include "cpu/kernels/unit.h"
+#include "cpu/kernels/totals.h"
 #include "lanes/scalar_unit.h"
 
 namespace nonlin::NONLIN_ISA {
@@ -8,71 +8,57 @@ namespace nonlin::NONLIN_ISA {
 namespace {
 
 // The same count of independent sums on every instruction set, and so the same bits.
-constexpr int kChains = 16;
+constexpr int kChains = 8;
 using Chains = Lanes<Unit<double>, kChains / Unit<double>::kLanes>;
 
-template <class V, class T>
-NL_FN void add(const T* terms, V& high, V& low) {
-  if constexpr (Format<T>::kSingle) {
-    high = high + V::load(terms);
-  } else {
-    add_compensated(V::load(terms), high, low);
-  }
-}
-
-template <class V, class T>
-NL_FN void add_in_memory(const T* terms, double* highs, double* lows) {
-  V high = V::load(highs);
-  V low = V::load(lows);
-  add(terms, high, low);
-  high.store(highs);
-  if constexpr (!Format<T>::kSingle) low.store(lows);
-}
-
-template <class T>
-void add_each(const T* terms, int64_t count, double* high, double* low) {
+template <bool kCompensated>
+void add_each(const double* terms, int64_t count, double* high, double* low) {
   int64_t i = 0;
-  for (; i + kChains <= count; i += kChains) add_in_memory<Chains>(terms + i, high + i, low + i);
-  for (; i < count; ++i) add_in_memory<Scalar<double>>(terms + i, high + i, low + i);
+  for (; i + kChains <= count; i += kChains)
+    add_wide_terms<kCompensated>(Chains::load(terms + i), high + i, low + i);
+  for (; i < count; ++i) add_wide_terms<kCompensated>(Scalar<double>(terms[i]), high + i, low + i);
 }
 
-template <class T>
-Sum sum(const T* terms, int64_t count) {
+template <bool kCompensated>
+Sum sum(const double* highs, const double* lows, int64_t count) {
   Sum total = {};
+  const auto add = [&](double high, const double& low) NL_LAMBDA {
+    if constexpr (kCompensated) {
+      total.add(Sum{high, low});
+    } else {
+      total.high += high;
+    }
+  };
   const int64_t whole = count - count % kChains;
-  for (int64_t i = whole; i < count; ++i)
-    add_in_memory<Scalar<double>>(terms + i, &total.high, &total.low);
+  for (int64_t i = whole; i < count; ++i) add(highs[i], lows[i]);
   if (whole == 0) return total;
 
   Chains high = 0;
   Chains low = 0;
-  for (int64_t i = 0; i < whole; i += kChains) add(terms + i, high, low);
-  double highs[kChains];
-  high.store(highs);
-  if constexpr (Format<T>::kSingle) {
-    for (int j = 0; j < 4; ++j)
-      total.high += (highs[j] + highs[j + 4]) + (highs[j + 8] + highs[j + 12]);
-  } else {
-    double lows[kChains];
-    low.store(lows);
-    for (int j = 0; j < kChains; ++j) total.add(Sum{highs[j], lows[j]});
+  for (int64_t i = 0; i < whole; i += kChains) {
+    if constexpr (kCompensated) {
+      low = low + Chains::load(lows + i);
+      add_compensated(Chains::load(highs + i), high, low);
+    } else {
+      high = high + Chains::load(highs + i);
+    }
   }
+  double chains[2][kChains];
+  high.store(chains[0]);
+  low.store(chains[1]);
+  for (int j = 0; j < kChains; ++j) add(chains[0][j], chains[1][j]);
   return total;
 }
 
 }  // namespace
 
-Sum sum_terms(DType dtype, const char* terms, int64_t count) {
-  return dtype == DType::kFloat64 ? sum(reinterpret_cast<const double*>(terms), count)
-                                  : sum(reinterpret_cast<const float*>(terms), count);
+Sum sum_totals(bool compensated, const double* high, const double* low, int64_t count) {
+  return (compensated ? sum<true> : sum<false>)(high, low, count);
 }
 
-void add_each_term(DType dtype, const char* terms, int64_t count, double* high, double* low) {
-  if (dtype == DType::kFloat64) {
-    add_each(reinterpret_cast<const double*>(terms), count, high, low);
-  } else {
-    add_each(reinterpret_cast<const float*>(terms), count, high, low);
-  }
+void add_each_term(bool compensated, const double* terms, int64_t count, double* high,
+                   double* low) {
+  (compensated ? add_each<true> : add_each<false>)(terms, count, high, low);
 }
 
 }  // namespace nonlin::NONLIN_ISA
