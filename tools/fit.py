@@ -92,8 +92,24 @@ FITS = [
         "(v^3 / (v - tanh v) - 3) / v^2, of v^2",
         lambda s, _: (tanh_cube_ratio(s) - 3) / s,
         lambda s: s / tanh_cube_ratio(s),
-        Shape(0, 1.5625, 3),
-        Shape(0, 1.5625, 8),
+        Shape(0, 1, 2),
+        Shape(0, 1, 7),
+    ),
+    Fit(
+        "tanhshrink_fit",
+        "(v^3 / (v - tanh v) - 3) / v^2 - 1, of v^2",
+        lambda s, _: (tanh_cube_ratio(s) - 3) / s - 1,
+        lambda s: s / tanh_cube_ratio(s),
+        Shape(0, 72.25, 3, 3),
+        Shape(0, 324, 8, 8),
+    ),
+    Fit(
+        "sinh_fit",
+        "(sinh(v)^2 - v^2) / v^4, of v^2",
+        lambda s, _: (mp.sinh(mp.sqrt(s)) ** 2 - s) / s**2,
+        lambda s: (2 * s / mp.sinh(2 * mp.sqrt(s))) ** 2,
+        Shape(0, 100, 7),
+        Shape(0, 400, 18),
     ),
 ]
 

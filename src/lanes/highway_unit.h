@@ -150,6 +150,7 @@ struct HighwayUnit {
   static NL_FN R select(Mask mask, R yes, R no) { return hn::IfThenElse(mask, yes, no); }
   static NL_FN R zero_where(Mask mask, R a) { return hn::IfThenZeroElse(mask, a); }
   static NL_FN R if_negative(R x, R yes, R no) { return hn::IfNegativeThenElse(x, yes, no); }
+  static NL_FN Mask is_nan(R a) { return hn::IsNaN(a); }
   static NL_FN Mask both(Mask a, Mask b) { return hn::And(a, b); }
   static NL_FN Mask either(Mask a, Mask b) { return hn::Or(a, b); }
   static NL_FN Mask invert(Mask a) { return hn::Not(a); }

@@ -77,6 +77,7 @@ struct LanePack {
   friend NL_FN Mask operator==(V a, V b) { return {{(a.part[kI] == b.part[kI])...}}; }
   friend NL_FN Mask operator>(V a, V b) { return b < a; }
   friend NL_FN Mask operator>=(V a, V b) { return b <= a; }
+  friend NL_FN Mask is_nan(V a) { return {{Unit::is_nan(a.part[kI])...}}; }
 
   // a * b + c and c - a * b, rounded once.
   friend NL_FN V fma(V a, V b, V c) { return of(Unit::fma(a.part[kI], b.part[kI], c.part[kI])...); }

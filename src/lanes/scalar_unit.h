@@ -78,6 +78,7 @@ struct ScalarUnit {
   static NL_FN T select(bool mask, T yes, T no) { return mask ? yes : no; }
   static NL_FN T zero_where(bool mask, T a) { return mask ? T{0} : a; }
   static NL_FN T if_negative(T x, T yes, T no) { return bit_cast<Bits>(x) >= kSign ? yes : no; }
+  static NL_FN bool is_nan(T a) { return __builtin_isnan(a); }
   static NL_FN bool both(bool a, bool b) { return a && b; }
   static NL_FN bool either(bool a, bool b) { return a || b; }
   static NL_FN bool invert(bool a) { return !a; }

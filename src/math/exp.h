@@ -37,6 +37,9 @@ struct Lift {
     return lift;
   }
 
+  // For dividing by e^t with t >= 0: as far down as the default is up.
+  static NL_FN constexpr Lift lowered() { return rising(4 * Lift().down); }
+
   // v * gain * down, for a gain up to the constructor's, with nothing lost on the way.
   template <class V>
   NL_FN V lower(V v, T gain = 1) const {
@@ -67,6 +70,9 @@ struct Exponential {
 
   // Lifted e^t, within 1 ULP.
   NL_FN V value() const { return fma(fraction, power, power); }
+
+  // The same plus a lifted number, with no more roundings of its size.
+  NL_FN V plus(V v) const { return fma(fraction, power, v) + power; }
 
   // Lifted v e^t, in one rounding.
   NL_FN V times(V v) const { return fma(fraction, v * power, v * power); }
@@ -114,12 +120,18 @@ NL_FN Exponential<V> exponential(V t, const Lift<T>& lift) {
   return exponential_shifted(t, V(lift.shifter));
 }
 
-// Lifted e^t - 1, in the same range. One part of ln 2 will do: where its error has grown, e^t is
-// too small to matter.
+// e^t, with one part of ln 2. That adds |t| / 20 ULP, and |t| / 3 in float64.
+template <class V, class T = ElementOf<V>>
+NL_FN Exponential<V> rough_exponential(V t, const Lift<T>& lift) {
+  const V shifted = fma(t, kLog2E, lift.shifter);
+  return exp_detail::assemble(shifted, fnma(shifted - lift.shifter, kLn2, t));
+}
+
+// Lifted e^t - 1, for lift.end <= t <= 1. Where the rough error has grown, e^t is too small to
+// matter.
 template <class V, class T = ElementOf<V>>
 NL_FN V exponential_minus_one(V t, const Lift<T>& lift) {
-  const V shifted = fma(t, kLog2E, lift.shifter);
-  return exp_detail::assemble(shifted, fnma(shifted - lift.shifter, kLn2, t)).minus_one(lift);
+  return rough_exponential(t, lift).minus_one(lift);
 }
 
 // e^(a b), in the same range. The product is never rounded: that would cost |a b| / 2 ULP.

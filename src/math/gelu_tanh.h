@@ -1,5 +1,5 @@
 // The tanh form of GELU and its derivatives, as x s(u): s is the logistic function, and
-// u = sqrt(8 / pi) (x + 0.044715 x^3) = x (c1 + c3 x^2).
+// u = sqrt(8 / pi) (x + 0.044715 x^3) = c3 x (c + x^2).
 #pragma once
 
 #include "math/logistic.h"
@@ -11,7 +11,7 @@ struct GeluTanh {
   template <class V>
   NL_FN V value(V x) const {
     const Cubic<V> u(x);
-    return u.logistic().swish(x, u.left);
+    return fnma(u.a / u.one_plus_growth(), kLowering, at_least(x, 0));
   }
 
   template <int kOrder, class V>
@@ -19,9 +19,12 @@ struct GeluTanh {
     const Cubic<V> u(x);
     const Logistic<V> s = u.logistic();
     const V slope = u.slope() + u.slope_low();
-    const V bend = u.square * (6 * kC3);  // x u''
-    if constexpr (kOrder == 1) {
-      return s.swish_slope(x, u.minus_x_slope(1 + s.e));
+    const V bend = u.a * u.a * (6 * kC3);  // x u''
+    if constexpr (kOrder == 1) {  // s (1 + x u' (1 - s)) on the left. The two sides add up to 1.
+      const V divisor = u.one_plus_growth();
+      const V numerator = u.minus_x_slope(u.a / divisor * (slope * kLowering)) + 1;
+      const V on_left = numerator / divisor * kLowering;
+      return if_negative(x, on_left, 1 - on_left);
     } else if constexpr (kOrder == 2) {
       const V leading = fma(slope, u.minus_x_slope(2), bend);
       const V trailing = fnma(slope, u.minus_x_slope(-2), bend);
@@ -29,7 +32,7 @@ struct GeluTanh {
     } else {
       // s' (p + q t + r (1 - 6 s')) with t = (e - 1) / (e + 1), at |x|. Far from 0, the terms that
       // cancel are joined first.
-      const V p = u.left * (-24 * kC3);
+      const V p = u.a * (24 * kC3);
       const V q = 3 * slope * (slope + bend);
       const V r = -u.minus_x_slope(0) * slope * slope;
       const V inverse = 1 / (1 + s.e);
@@ -37,46 +40,61 @@ struct GeluTanh {
       const V near = fma(q, s.e_minus_one() * inverse, p + r);
       const V far =
           fma(2 * q, s.e * inverse, fnma(slope, fma(slope, u.minus_x_slope(3), 3 * bend), p));
-      return times_sign(s.template bell<2>(select(u.left > -1, near, far) + r_term), x);
+      return times_sign(s.template bell<2>(select(u.a < 1, near, far) + r_term), x);
     }
   }
 
  private:
-  // c1's first part is a multiple of kGrid's ULP.
-  static constexpr T kGrid = by_precision<T>(128, 1024);
-  static constexpr T kC1 = by_precision<T>(0x1.9884000000000p+0, 0x1.9884533d43800p+0);
-  static constexpr T kC1Low = by_precision<T>(4.96144948071176e-06, -9.58009178107796e-14);
   static constexpr T kC3 = static_cast<T>(0.07135481627260025);
-  static constexpr T kC3Low = by_precision<T>(2.3988323959931355e-09, -6.175149918155315e-19);
-  static constexpr T kEnd =
-      by_precision<T>(11.2, 21.7);  // Past it, even s''' x u'^3 rounds to zero.
+  // Past it, even s''' x u'^3 rounds to zero.
+  static constexpr T kEnd = by_precision<T>(11.2, 21.7);
+  // Of Lift::lowered. Device code can read only scalar constants.
+  static constexpr T kLowering = Lift<T>::lowered().up;
+  static constexpr T kShifter = Lift<T>::lowered().shifter;
 
-  // u at -|x|. Its rounding error would be magnified a hundredfold, so u / x is held in two parts.
+  // u at a = |x|. Its rounding error would be magnified a hundredfold, so c + a^2 is held in two
+  // parts, and multiples of ln 2 / c3 are taken off its product with a before anything is rounded.
   template <class V>
   struct Cubic {
-    V left;
-    V square;
-    V ratio;  // Short enough that slope() is exact.
-    V ratio_low;
+    // c's first part is a multiple of the sum's ULP, and the step's has an exact product with n.
+    static constexpr T kC = by_precision<T>(0x1.65d26p+4, 0x1.65d25edd9ed80p+4);
+    static constexpr T kStep = by_precision<T>(0x1.36dap+3, 0x1.36d9d56d77800p+3);
+    // The second parts, times c3.
+    static constexpr T kCLow = by_precision<T>(-7.718792900833383e-08, 5.043418875702549e-16);
+    static constexpr T kStepLow = by_precision<T>(-1.4485099988552706e-06, -9.271638518322508e-14);
+
+    V a;
+    V sum;
+    V sum_low;
+    V shifted;  // u = n ln 2 + r
+    V n;
+    V r;
 
     NL_FN explicit Cubic(V x)
-        : left(at_least(negative_abs(x), -kEnd)),
-          square(left * left),
-          ratio(fma(square, kC3, kC1 + kGrid) - kGrid),
-          ratio_low(fma(square, kC3, kC1 - ratio) +
-                    fnma(fnma(left, left, square), kC3, fma(square, kC3Low, kC1Low))) {}
+        : a(at_most(abs(x), kEnd)),
+          sum(fma(a, a, kC)),
+          sum_low(fma(a, a, kC - sum)),
+          shifted(fma(a * (kC3 * kLog2E), sum, kShifter)),
+          n(shifted - kShifter),
+          r(fma(fma(a, sum, n * -kStep), kC3, fma(a, fma(sum_low, kC3, kCLow), n * -kStepLow))) {}
+
+    // 1 + e^u, lowered.
+    NL_FN V one_plus_growth() const { return exp_detail::assemble(shifted, r).plus(kLowering); }
 
     NL_FN Logistic<V> logistic() const {
       constexpr Lift<T> kLift;
-      return {exponential_of_product(left, ratio, ratio_low, kLift), kLift};
+      return {exp_detail::assemble(kLift.shifter - n, -r), kLift};
     }
 
-    // u' = 3 u / x - 2 c1, in two parts.
-    NL_FN V slope() const { return fma(ratio, 3, -2 * kC1); }
-    NL_FN V slope_low() const { return fma(ratio_low, 3, -2 * kC1Low); }
+    // u' = c3 (c + 3 a^2), as an exact part and at most a sixth as much.
+    NL_FN V slope() const { return fma(sum, 0.25, -4); }
+    NL_FN V slope_low() const {
+      constexpr T kAtZero = by_precision<T>(0.004803850609636962, 0.004804121046635979);
+      return fma(a * -0.03593555118219925, a, fma(sum_low, 0.25, kAtZero));
+    }
 
     // k - x u'(x), at |x|.
-    NL_FN V minus_x_slope(V k) const { return fma(left, slope(), fma(left, slope_low(), k)); }
+    NL_FN V minus_x_slope(V k) const { return fnma(a, slope(), fnma(a, slope_low(), k)); }
   };
 };
 

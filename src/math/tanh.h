@@ -5,21 +5,6 @@
 
 namespace nonlin {
 
-// Up to here, a short polynomial gives v - tanh v, which would otherwise cancel.
-inline constexpr double kTanhSeriesEnd = 1.25;
-
-// v^3 / (v - tanh v), from v^2, within 1 ULP.
-template <class V>
-NL_FN V tanh_cube_ratio(V square) {
-  return fma(square, tanh_fit(square), 3);
-}
-
-// 1 - tanh |v|, from the logistic function at 2 v.
-template <class V>
-NL_FN V tanh_complement(const Logistic<V>& s) {
-  return s.lifted / fma(s.lifted, 0.5, s.lift.up / 2);
-}
-
 // gain times a derivative of tanh at v, from the logistic function at 2 v.
 template <int kOrder, class V>
 NL_FN V tanh_derivative(const Logistic<V>& s, V sign, ElementOf<V> gain = 1) {

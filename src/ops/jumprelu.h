@@ -32,8 +32,7 @@ struct Jumprelu {
 
   template <class V>
   NL_FN V value(V x, V threshold) const {
-    // NOLINTNEXTLINE(misc-redundant-expression): it is the test for NaN.
-    return select(threshold == threshold, zero_where(x <= threshold, x), threshold);
+    return select(is_nan(threshold), threshold, zero_where(x <= threshold, x));
   }
 
   template <class V>

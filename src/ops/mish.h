@@ -17,12 +17,15 @@ struct Mish {
       .costly = true,
   };
 
-  // x e / (1 + e (e + 1) / (e + 2)) on the left, and x / (1 + e e / (e + 1/2)) on the right.
+  // x / (h + 1 / (4 h)) on both sides, with h = exp(-x) + 1/2. It rounds to x well before
+  // kStraight.
   template <class V>
   NL_FN V value(V x) const {
-    const Logistic<V> s = logistic_of(x);
-    const V ratio = if_negative(x, s.e + 1, s.e) / (s.e + if_negative(x, V(2), V(0.5)));
-    return if_negative(x, s.lift.lower(s.decay.times(held(x))), x) / fma(s.e, ratio, 1);
+    constexpr Lift<T> kLowered = Lift<T>::lowered();
+    constexpr T kStraight = 20;
+    const V t = clamp(x, -kLowered.end, kStraight);
+    const V h = exponential(-t, kLowered).plus(kLowered.up / 2);
+    return select(x > kStraight, x, t / (h + kLowered.up * kLowered.up / 4 / h) * kLowered.up);
   }
 
   template <int kOrder, class V>

@@ -25,13 +25,17 @@ struct Softcap {
   NL_FN explicit Softcap(const T* params)
       : cap(params[0]), inverse(1 / cap), slope(2, cap), lift(cap < 1 ? inverse * inverse : 1) {}
 
-  // Both sides correct an exact number, x or cap, so rounding x / cap costs little.
+  // Both sides correct an exact number, x or cap, so rounding v = x / cap costs little. The share
+  // taken off is v^2 / near up to |v| = 1, and then 1 / far. Each is the greater divisor on its
+  // side.
   template <class V>
   NL_FN V value(V x) const {
-    const V square = (x * inverse) * (x * inverse);
-    const V near = fnma(x, square / tanh_cube_ratio(square), x);
-    const V far = times_sign(fnma(tanh_complement(logistic(x)), cap, cap), x);
-    return select(square < 0.5, near, far);
+    constexpr Lift<T> kHalved = Lift<T>::rising(2);
+    const V base = clamp(x, -cap, cap);
+    const V square = (base * inverse) * (base * inverse);
+    const V near = fma(square, tanh_fit(square), 3);
+    const V far = rough_exponential(at_most(abs(x) * slope.high, 40), kHalved).plus(0.5);
+    return fnma(base, square / at_least(near, far), base);
   }
 
   template <int kOrder, class V>

@@ -14,30 +14,25 @@ struct Tanhshrink {
       .costly = true,
   };
 
+  // Past kStraight it is a line. Up to there, the fitted part is at most an eighth of the divisor.
   template <class V>
   NL_FN V value(V x) const {
-    const V a = abs(x);
-    return times_sign(
-        select(a < kTanhSeriesEnd, near(a), (a - 1) + tanh_complement(logistic_of(x, 2))), x);
+    constexpr T kStraight = by_precision<T>(8.5, 18);
+    const V v = clamp(x, -kStraight, kStraight);
+    const V square = v * v;
+    const V share = square / (fma(square, tanhshrink_fit(square), square) + 3);
+    return fma(v, share, -(v - x));  // Not x - v, which would lose the sign of a zero.
   }
 
   template <int kOrder, class V>
   NL_FN auto derivative(V x) const {
-    const V from_tanh = tanh_derivative<kOrder>(logistic_of(x, 2), x);
-    if constexpr (kOrder == 1) {  // tanh(x)^2 = (x - value)^2
-      const V a = abs(x);
-      return select(a < kTanhSeriesEnd, fma(a, a, near(a) * fnma(a, 2, near(a))), 1 - from_tanh);
+    if constexpr (kOrder == 1) {  // tanh^2 = sinh^2 / (1 + sinh^2), in which nothing cancels.
+      const V square = at_most(x * x, by_precision<T>(100, 400));
+      const V sinh_squared = fma(square * square, sinh_fit(square), square);
+      return sinh_squared / (sinh_squared + 1);
     } else {
-      return -from_tanh;
+      return -tanh_derivative<kOrder>(logistic_of(x, 2), x);
     }
-  }
-
- private:
-  // The cube is rounded once.
-  template <class V>
-  static NL_FN V near(V a) {
-    const V square = a * a;
-    return fma(a, square, a * fma(a, a, -square)) / tanh_cube_ratio(square);
   }
 };
 

@@ -77,8 +77,7 @@ class Line {
     T lanes[kWidth];
     for (int part = 0; part < parts(); ++part) {
       // After an infinity, low is NaN and means nothing.
-      // NOLINTNEXTLINE(misc-redundant-expression)
-      const One sum = select(low[part] == low[part], high[part] + low[part], high[part]);
+      const One sum = select(is_nan(low[part]), high[part], high[part] + low[part]);
       sum.store(across_ ? own : lanes + part * kLanes);
     }
     if (across_) return;
