@@ -1,8 +1,6 @@
 import os
 import pkgutil
-import sys
 
-import pytest
 from hypothesis import HealthCheck, settings
 
 import nonlin
@@ -22,11 +20,3 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
-
-
-@pytest.fixture(autouse=True)
-def _onednn_back_on():
-    """The benchmark, which has a process to itself outside the tests, switches it off and on."""
-    yield
-    if "torch" in sys.modules:
-        sys.modules["torch"].backends.mkldnn.set_flags(True)

@@ -1,5 +1,6 @@
 """The benchmark's logic, on tiny sizes. Nothing here asserts a speed."""
 
+import contextlib
 import dataclasses
 import json
 import re
@@ -26,7 +27,6 @@ def restore_the_peers_settings():
     yield
     jax.config.update("jax_enable_x64", x64)
     torch.set_num_threads(threads)
-    torch.backends.mkldnn.set_flags(True)
 
 
 def cases(variant, dtype="float32", layout="contiguous", passes=case.PASSES):
@@ -61,6 +61,26 @@ def test_the_compilers_are_timed():
     assert {"jax", "torch.compile"} <= set(result.best), result.notes
 
 
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_onednn_switch_is_left_as_it_was(monkeypatch, enabled):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", enabled)
+    for rounds in (1, 2):  # Either of GELU's runners may be the last.
+        measure.time_case(Case("gelu", "backward", "float32", SIZE, 1), ["torch"], rounds * 2)
+        assert torch.backends.mkldnn.enabled == enabled
+
+
+def test_a_c_loop_makes_every_call_that_it_is_timed_for():
+    work = Work(Case("leaky_relu", "forward", "float32", SIZE, 1, case.FROM_C))
+    runner = baselines.ours(work)
+    (timed,) = timing.interleave([runner], 1, False, stopwatch=lambda _, calls: calls * 3.0)
+    assert timed.best == 3 / runner.repeats
+    x = np.full(4, -8.0)
+    work.case.op._repeat(3, x, negative_slope=0.5, out=x)
+    assert x.tolist() == [-1] * 4
+    with pytest.raises(ValueError, match="positive count"):
+        work.case.op._repeat(0, x)
+
+
 def test_layouts_have_their_strides():
     def strides(layout):
         work = Work(Case("elu", "backward", "float32", 128, 1, layout))
@@ -92,7 +112,9 @@ def test_a_peer_that_computes_something_else_is_not_timed(monkeypatch, wrong):
         if wrong == "the other form":
             torch_eager.aten.gelu.out(a.x, approximate="tanh", out=a.out)
 
-    monkeypatch.setitem(torch_eager.TABLE, "gelu", torch_eager.Entry(None, kernel))
+    monkeypatch.setitem(
+        torch_eager.TABLE, "gelu", torch_eager.TABLE["gelu"]._replace(forward=kernel)
+    )
     result = measure.time_case(Case("gelu", "forward", "float32", SIZE, 1), ["torch"], 1)
     assert "torch" not in result.best
     assert "differ" in result.notes["torch"]
@@ -100,7 +122,10 @@ def test_a_peer_that_computes_something_else_is_not_timed(monkeypatch, wrong):
 
 def test_runners_take_turns_in_a_rotating_order():
     turns = []
-    runners = [timing.Runner(tuple, enter=lambda name=name: turns.append(name)) for name in "abc"]
+    runners = [
+        timing.Runner(tuple, setting=lambda name=name: contextlib.nullcontext(turns.append(name)))
+        for name in "abc"
+    ]
     timing.interleave(runners, rounds=2, threaded=False)
     assert "".join(turns) == "abc" + "abc" + "bca"
 

@@ -33,6 +33,7 @@ def write(path, records):
 def test_the_suite_has_two_passes_of_every_op_in_two_dtypes():
     ops = [row.case.variant for row in ROWS.values() if row.part == "ops"]
     assert sorted(ops) == sorted(case.variants() * 4)
+    assert all("torch.compile" in row.compared for row in ROWS.values() if row.part == "ops")
     for mean in {row.mean for row in ROWS.values()} - {None}:
         assert mean.rows == sum(row.mean == mean for row in ROWS.values())
 
@@ -51,7 +52,14 @@ def test_a_row_is_judged_by_its_fastest_peer_or_the_copy(times, verdict):
 
 
 @pytest.mark.parametrize(
-    "change", [{"sigma": math.nan}, {"sigma": 1e-40}, *({"layout": n} for n in case.ALLOCATING)]
+    "change",
+    [
+        {"sigma": math.nan},
+        {"sigma": 1e-40},
+        *({"layout": name} for name in (*case.ALLOCATING, case.FROM_C)),
+        {"variant": "softmax", "pass_name": "double_backward_from_output"},
+        {"variant": "softmax", "pass_name": "backward_from_output", "layout": "broadcast"},
+    ],
 )
 def test_unusual_rows_are_timed(change):
     result = measure.time_case(dataclasses.replace(GELU, size=512, **change), ["torch"], 1)
@@ -61,7 +69,7 @@ def test_unusual_rows_are_timed(change):
 def test_a_part_runs_alone_and_makes_a_page(tmp_path):
     options = "--suite peers --parts matrix --ops silu --sizes 64 --peers none --rounds 1"
     assert main(["bench", *options.split(), "--json", str(tmp_path / "peers.json")]) == 1
-    assert len(json.loads((tmp_path / "peers.json").read_text())["rows"]) == 2
+    assert len(json.loads((tmp_path / "peers.json").read_text())["rows"]) == 4
     page = speed_page.pages(tmp_path)["docs/performance.md"]
     assert f"{options} --json" in page
     assert "| 0 of 2 rows | unmeasured |" in page

@@ -33,7 +33,7 @@ method, and each peer's setup.
 _LEGEND = """\
 Times are ns per element. Each other figure is that runner's time as a multiple of nonlin's: above
 1×, nonlin is faster. The best peer is bold. A dash is a peer that cannot do the row, and a blank
-one that was not run. † marks a peer that allocates its results, having no `out` kernel.
+one that was not run. † marks a peer that allocates its results, having no faster `out` kernel.
 Unless a column says otherwise, a row has 128 Ki contiguous elements with σ = 1, on one thread.
 """
 
@@ -118,7 +118,8 @@ def _summary(results: Results) -> str:
             rows.append([label, "each its own", *_count(verdicts)])
     return (
         "## Targets\n\nIn the `peers` suite, a row that reaches 90% of the copy's speed is at the "
-        "limit, and passes.\nA mean takes every row's ratio as it is. Calls from C are not timed."
+        "limit, and passes.\nA mean takes every row's ratio as it is. "
+        "Peers are always called from Python."
         f"\n\n{table(['Rows', 'Target', 'Result', 'Verdict'], rows)}"
     )
 

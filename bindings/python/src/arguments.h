@@ -31,6 +31,7 @@ struct Arguments {
   bool accumulate = false;
   double scale = 1;
   PyObject* stream = nullptr;
+  size_t repeats = 1;    // On the CPU, for the benchmark.
   nb::object out_tuple;  // Keeps `outputs` alive.
 };
 

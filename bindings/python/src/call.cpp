@@ -114,7 +114,9 @@ class Call {
     }
     if (data_->is_torch()) use_torch_threads(call);
     const bool is_long = data_->layout().size() >= kElementsToReleaseGil;
-    check(is_long ? run_without_gil(call) : nonlin_run(&call));
+    for (size_t i = 0; i < arguments_.repeats; ++i) {
+      check(is_long ? run_without_gil(call) : nonlin_run(&call));
+    }
   }
 
   void launch_on_cuda(nonlin_call& call) {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nonlin import _core
-from nonlin.bench.case import ALLOCATING
+from nonlin.bench.case import ALLOCATING, FROM_C
 from nonlin.bench.memory import Array
 from nonlin.bench.timing import Runner
 from nonlin.bench.work import Work
@@ -16,6 +16,8 @@ from nonlin.bench.work import Work
 # Below this, handing a share to a Python thread costs more than copying it, and the cache
 # is faster than streaming stores.
 _LARGE_BYTES = 4 << 20
+# The calls in one C loop. Getting there from Python adds about a nanosecond to each.
+_C_CALLS = 1000
 
 _pool = functools.cache(ThreadPoolExecutor)
 
@@ -38,8 +40,10 @@ def ours(work: Work) -> Runner:
         return _allocating(work)
     out = work.outputs[0] if len(work.outputs) == 1 else tuple(work.outputs)
     method = work.case.op.passes[work.case.pass_name]
-    call = functools.partial(method, *work.inputs.values(), out=out, **work.params)
-    return Runner(call, functools.partial(work.written_by, call))
+    repeats = _C_CALLS if work.case.layout == FROM_C else 1
+    function = functools.partial(method._repeat, repeats) if repeats > 1 else method
+    call = functools.partial(function, *work.inputs.values(), out=out, **work.params)
+    return Runner(call, functools.partial(work.written_by, call), repeats=repeats)
 
 
 def _steps(reads: list[Array], writes: list[Array], streaming: bool) -> list[Callable[[], Any]]:

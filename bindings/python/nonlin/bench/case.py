@@ -15,6 +15,8 @@ DTYPES = ("float64", "float32", "float16", "bfloat16")
 LAYOUTS = ("contiguous", "stride2", "transposed", "broadcast", "channels_last")
 # Contiguous inputs and no `out`: the call allocates its result, for NumPy or for PyTorch.
 ALLOCATING = ("new_array", "new_tensor")
+# Contiguous, and nonlin is called by a C loop over `nonlin_run`.
+FROM_C = "from_c"
 DEVICES = ("cpu", "cuda")
 # PyTorch's CPU tensors, which take the benchmark's CUDA path with no GPU.
 STAND_IN = "stand-in"
@@ -74,6 +76,8 @@ class Case:
         ):
             return None
         if self.layout in ALLOCATING and (self.pass_name, self.device) != ("forward", "cpu"):
+            return None
+        if self.layout == FROM_C and self.device != "cpu":
             return None
         if self.size % 2 and any(result.role == "half" for result in self.op.outputs):
             return None

@@ -64,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for option, known in (
         ("passes", case.PASSES),
         ("dtypes", case.DTYPES),
-        ("layouts", (*case.LAYOUTS, *case.ALLOCATING)),
+        ("layouts", (*case.LAYOUTS, *case.ALLOCATING, case.FROM_C)),
         ("device", case.DEVICES),
     ):
         default = ",".join(_DEFAULTS[option])
@@ -141,7 +141,7 @@ def _peers(args: argparse.Namespace, row: Row) -> list[str]:
         on_cpu = row.case.device == "cpu"
         usual = [name for name, p in peers.PEERS.items() if p.quick and (on_cpu or p.on_cuda)]
         wanted = [*row.targets, *row.compared] if args.suite else usual
-        wanted = usual if BEST_PEER in wanted else wanted
+        wanted = [*usual, *wanted] if BEST_PEER in wanted else wanted
         return [name for name in peers.PEERS if name in wanted and not peers.missing(name)]
     if args.peers == list(peers.PEERS):
         return [name for name in args.peers if not peers.missing(name)]

@@ -58,13 +58,20 @@ def _sample(result: Any) -> Array:
 
 
 def _agrees(runner: Runner, expected: list[Array], tolerance: float) -> bool:
-    runner.enter()
-    for result, wanted in zip(runner.results(), expected, strict=True):
+    with runner.setting():
+        results = runner.results()
+    for result, wanted in zip(results, expected, strict=True):
         scale = np.sqrt(np.mean(wanted**2))
         close = np.isclose(_sample(result), wanted, rtol=tolerance, atol=tolerance * scale)
         if np.count_nonzero(~close) > round(_KINK_SHARE * close.size):
             return False
     return True
+
+
+def _is_checked(case: Case) -> bool:
+    # A softmax's row has a constant sum, so the gradient of that sum is all rounding error.
+    is_noise = case.layout == "broadcast" and case.op.name in ("softmax", "softmin")
+    return _CHECKED_SIGMAS[0] <= case.sigma <= _CHECKED_SIGMAS[1] and not is_noise
 
 
 def time_case(case: Case, peer_names: Sequence[str], rounds: int) -> Result:
@@ -73,7 +80,7 @@ def time_case(case: Case, peer_names: Sequence[str], rounds: int) -> Result:
     expected = [_sample(output) for output in ours.results()]
     copies = baselines.copies(work)
     entrants = [("nonlin", ours), *(("copy", runner) for runner in copies)]
-    checked = _CHECKED_SIGMAS[0] <= case.sigma <= _CHECKED_SIGMAS[1]
+    checked = _is_checked(case)
     result = Result(bytes_per_element=work.traffic / case.size)
     for name in peer_names:
         try:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import nonlin
-from nonlin.bench.case import ALLOCATING, KI, MI, Case
+from nonlin.bench.case import ALLOCATING, FROM_C, KI, MI, Case
 from nonlin.bench.rows import BEST_PEER, PLAIN_COPY, SMOOTH, Mean, Row, both_passes
 
 PARTS = ("ops", "matrix", "large")
@@ -62,6 +62,8 @@ def _target(case: Case) -> tuple[str, dict[str, float]]:
     """The name of the case's group of rows, and their targets."""
     if case.size >= _LARGE:
         return _large_target(case)
+    if case.layout == FROM_C:
+        return "a 64-element call from C", {"torch": 5}
     if case.size == _SMALL:
         return "a 64-element call from Python", {"torch": 1}
     if case.sigma in _HARD_SIGMAS:
@@ -101,6 +103,7 @@ def _cases(part: str) -> Iterator[Case]:
         for sigma in _HARD_SIGMAS:
             yield from _varied(sigma=sigma)
         yield from _varied(size=_SMALL)
+        yield from _varied(size=_SMALL, layout=FROM_C)
         yield from _varied(threads=every)
     else:
         for threads in (1, every):
@@ -111,15 +114,22 @@ def _cases(part: str) -> Iterator[Case]:
             yield Case(op, "forward", "float32", _LARGE, 1, layout)
 
 
+def _compared(case: Case, part: str) -> tuple[str, ...]:
+    if case.sigma in _HARD_SIGMAS or case.layout in (*ALLOCATING, FROM_C) or case.size == _HUGE:
+        return ()
+    # A graph takes seconds to compile, so rows that only vary another's size or inputs go without.
+    compiled = part == "ops" or case.pass_name.startswith("double")
+    return (BEST_PEER, "torch.compile") if compiled else (BEST_PEER,)
+
+
 def _row(case: Case, part: str) -> Row:
     group, targets = _target(case)
-    torch_alone = case.sigma in _HARD_SIGMAS or case.layout in ALLOCATING
     # On a small call the copy is no limit: its time is NumPy's overhead.
     limited = case.size != _SMALL and case.layout not in ALLOCATING
     return Row(
         case,
         targets,
-        compared=() if torch_alone or case.size == _HUGE else (BEST_PEER,),
+        compared=_compared(case, part),
         enough_of_copy=_AT_THE_LIMIT if limited else None,
         group=group,
         part=part,

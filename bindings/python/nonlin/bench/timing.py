@@ -1,5 +1,6 @@
 """Times several calls against one another on a machine that is not quiet."""
 
+import contextlib
 import gc
 import statistics
 import time
@@ -22,9 +23,10 @@ class Runner:
     call: Callable[[], Any]
     # Makes one call and gives its results as NumPy arrays; None stands for zeros.
     results: Callable[[], Sequence[Any]] = tuple
-    # Sets global state that the call needs, outside the timed stretch.
-    enter: Callable[[], object] = lambda: None
+    # Sets global state that the call needs and puts it back, outside the timed stretch.
+    setting: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
     note: str = ""
+    repeats: int = 1  # How often one call does the work.
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,11 @@ def wall_clock(call: Callable[[], Any], calls: int) -> float:
 
 
 def _batch(runner: Runner, calls: int, stopwatch: Stopwatch) -> float:
-    runner.enter()
-    # Brings the data into the cache, and wakes the runner's pool. A GPU is still busy with it
-    # when the first timed call is queued.
-    runner.call()
-    return stopwatch(runner.call, calls) / calls
+    with runner.setting():
+        # Brings the data into the cache, and wakes the runner's pool. A GPU is still busy with it
+        # when the first timed call is queued.
+        runner.call()
+        return stopwatch(runner.call, calls) / calls
 
 
 def interleave(
@@ -76,4 +78,7 @@ def interleave(
                 samples[i].append(_batch(runners[i], calls, stopwatch))
     finally:
         gc.enable()
-    return [Timing(min(seconds), statistics.median(seconds)) for seconds in samples]
+    return [
+        Timing(min(seconds) / runner.repeats, statistics.median(seconds) / runner.repeats)
+        for runner, seconds in zip(runners, samples, strict=True)
+    ]

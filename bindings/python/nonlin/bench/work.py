@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import nonlin
-from nonlin.bench.case import ALLOCATING, Case
+from nonlin.bench.case import ALLOCATING, FROM_C, Case
 from nonlin.bench.memory import Array, memory_of
 
 Shape = tuple[int, ...]
@@ -85,7 +85,7 @@ class Work:
         flat = self.memory.allocate(2 * count if layout == "stride2" else count)
         if layout == "stride2":
             return flat[::2].reshape(shape), flat[:count]
-        if layout in ("contiguous", "broadcast", *ALLOCATING):
+        if layout in ("contiguous", "broadcast", FROM_C, *ALLOCATING):
             return flat.reshape(shape), flat
         return flat.reshape(*shape[:-2], shape[-1], shape[-2]).swapaxes(-1, -2), flat
 

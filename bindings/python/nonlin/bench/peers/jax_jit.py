@@ -74,7 +74,7 @@ def prepare(work: Work) -> list[Runner]:
         jax.config.update(name, value)  # type: ignore[no-untyped-call, unused-ignore]
     function = functools.partial(look_up(TABLE, work), **work.params)
     require_contiguous(work)
-    compute, arrays = autodiff.derive(jax.vjp, function, work)
+    compute, arrays = autodiff.derive(jnp, jax.vjp, function, work)
     inputs = [jax.device_put(array) for array in arrays]
     outputs = tuple(jnp.zeros(array.shape, array.dtype) for array in work.outputs)
     jitted = jax.jit(lambda _, *rest: compute(*rest), donate_argnums=0, keep_unused=True)

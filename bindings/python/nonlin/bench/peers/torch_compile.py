@@ -17,7 +17,7 @@ def prepare(work: Work) -> list[Runner]:
         raise UnsupportedError("it is set up with preallocated outputs")
     torch.set_num_threads(work.case.threads)
     function = functools.partial(look_up(TABLE, work).function, **work.params)
-    compute, arrays = autodiff.derive(torch.func.vjp, function, work)
+    compute, arrays = autodiff.derive(torch, torch.func.vjp, function, work)
 
     def write(inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> None:
         # Inductor fuses each copy into the kernel that makes its result.

@@ -1,7 +1,9 @@
 """PyTorch eager: ATen's `out` kernels where they exist, and else the functions and autograd."""
 
+import contextlib
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -184,6 +186,12 @@ TABLE = {
     ),
     "softmin": Entry(lambda x, dim, **_: functional.softmin(x, dim)),
 }
+_ROW_BACKWARDS = {
+    "softmax": aten._softmax_backward_data,
+    "log_softmax": aten._log_softmax_backward_data,
+}
+# Below this, calling `torch.ops` with `out` costs more than the function's allocation does.
+_SHORT = 4096
 
 
 def to_tensor(array: Array) -> torch.Tensor:
@@ -195,13 +203,22 @@ def to_tensor(array: Array) -> torch.Tensor:
     return torch.from_numpy(array)
 
 
+def _double_backward_from_output(work: Work) -> Callable[[], Any]:
+    """Autograd through the op that PyTorch's own backward pass runs."""
+    backward = look_up(_ROW_BACKWARDS, work)
+    grad_grad, grad, y = map(to_tensor, work.inputs.values())
+    varied = [grad.requires_grad_(), y.requires_grad_()]
+    d_x = backward(*varied, work.params["dim"], y.dtype)
+    return functools.partial(torch.autograd.grad, d_x, varied, grad_grad, retain_graph=True)
+
+
 def _through_autograd(function: Callable[..., torch.Tensor], work: Work) -> Callable[[], Any]:
     """The pass alone: the graph is built beforehand, and kept."""
     primals = [to_tensor(array) for array in work.primals]
     if work.case.pass_name == "forward":
         return lambda: (function(*primals),)
     if work.case.pass_name == "double_backward_from_output":
-        raise UnsupportedError("it lacks the pass")
+        return _double_backward_from_output(work)
     varied = [tensor.requires_grad_() for tensor in primals[: work.differentiable]]
     grad = to_tensor(work.inputs["grad"])
     y = function(*primals)
@@ -221,27 +238,45 @@ def _through_autograd(function: Callable[..., torch.Tensor], work: Work) -> Call
     return call
 
 
+@contextlib.contextmanager
+def _onednn(enabled: bool) -> Iterator[None]:
+    before = torch.backends.mkldnn.enabled
+    torch.backends.mkldnn.enabled = enabled  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = before
+
+
+def _kernel_runner(kernel: Kernel, work: Work) -> Runner:
+    tensors = {name: to_tensor(array) for name, array in work.inputs.items()}
+    named = SimpleNamespace(**tensors, **work.params, out=to_tensor(work.outputs[0]))
+    call = functools.partial(kernel, named)
+    return Runner(call, functools.partial(work.written_by, call))
+
+
+def _function_runner(entry: Entry, work: Work, note: str) -> Runner:
+    call = _through_autograd(functools.partial(entry.function, **work.params), work)
+    return Runner(call, lambda: [None if t is None else t.detach() for t in call()], note=note)
+
+
 def prepare(work: Work) -> list[Runner]:
     torch.set_num_threads(work.case.threads)
-    entry = look_up(TABLE, work)
-    call: Callable[[], Any]
-    allocating = work.case.layout in ALLOCATING
-    if kernel := None if allocating else getattr(entry, work.case.pass_name, None):
-        tensors = {name: to_tensor(array) for name, array in work.inputs.items()}
-        named = SimpleNamespace(**tensors, **work.params, out=to_tensor(work.outputs[0]))
-        call, note = functools.partial(kernel, named), ""
+    entry, case = look_up(TABLE, work), work.case
+    if case.layout in ALLOCATING:
+        runners = [_function_runner(entry, work, "")]
+    elif kernel := getattr(entry, case.pass_name, None):
+        runners = [_kernel_runner(kernel, work)]
+        if case.size < _SHORT and case.pass_name == "forward":
+            runners.append(_function_runner(entry, work, "allocates its results, which is faster"))
     else:
-        call = _through_autograd(functools.partial(entry.function, **work.params), work)
-        note = "" if allocating else "allocates its results, having no `out` kernel for this"
-
-    def results() -> list[Any]:
-        if kernel:
-            return work.written_by(call)
-        return [None if tensor is None else tensor.detach() for tensor in call()]
-
+        note = "allocates its results, having no `out` kernel for this"
+        runners = [_function_runner(entry, work, note)]
+    if work.name not in ("gelu", "geglu") or case.device != "cpu":
+        return runners
     # GELU goes through oneDNN by default, which wins on long calls and loses on short ones.
-    has_onednn = work.name in ("gelu", "geglu") and work.case.device == "cpu"
     return [
-        Runner(call, results, functools.partial(torch.backends.mkldnn.set_flags, enabled), note)
-        for enabled in ((True, False) if has_onednn else (True,))
+        dataclasses.replace(runner, setting=functools.partial(_onednn, enabled))
+        for runner in runners
+        for enabled in (True, False)
     ]
