@@ -64,6 +64,45 @@ constexpr std::index_sequence<kFirst + kI * kStride...> spaced(
   return {};
 }
 
+// In gcc, the unmasked AVX-512 forms of these take an undefined operand, so no two count as equal.
+// A pass that needs both f and f' would compute what they share twice. A full mask costs nothing.
+template <class R>
+NL_FN R minimum(R a, R b) {
+  return hn::Min(a, b);
+}
+template <class R>
+NL_FN R maximum(R a, R b) {
+  return hn::Max(a, b);
+}
+template <class R>
+NL_FN R past_mantissa(R a) {
+  const hn::DFromV<R> tag;
+  const auto bits = hn::BitCast(hn::RebindToUnsigned<decltype(tag)>{}, a);
+  return hn::BitCast(tag, hn::ShiftLeft<Format<hn::TFromV<R>>::kMantissaBits>(bits));
+}
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+using Floats512 = hn::Vec512<float>;
+using Doubles512 = hn::Vec512<double>;
+NL_FN Floats512 minimum(Floats512 a, Floats512 b) {
+  return {_mm512_maskz_min_ps(0xffff, a.raw, b.raw)};
+}
+NL_FN Floats512 maximum(Floats512 a, Floats512 b) {
+  return {_mm512_maskz_max_ps(0xffff, a.raw, b.raw)};
+}
+NL_FN Floats512 past_mantissa(Floats512 a) {
+  return {_mm512_castsi512_ps(_mm512_maskz_slli_epi32(0xffff, _mm512_castps_si512(a.raw), 23))};
+}
+NL_FN Doubles512 minimum(Doubles512 a, Doubles512 b) {
+  return {_mm512_maskz_min_pd(0xff, a.raw, b.raw)};
+}
+NL_FN Doubles512 maximum(Doubles512 a, Doubles512 b) {
+  return {_mm512_maskz_max_pd(0xff, a.raw, b.raw)};
+}
+NL_FN Doubles512 past_mantissa(Doubles512 a) {
+  return {_mm512_castsi512_pd(_mm512_maskz_slli_epi64(0xff, _mm512_castpd_si512(a.raw), 52))};
+}
+#endif
+
 template <class T>
 struct HighwayUnit {
   using Element = T;
@@ -136,14 +175,12 @@ struct HighwayUnit {
 
   // Only x86's minimum and maximum give their second operand on a NaN and on a tie of zeros.
   static NL_FN R at_most(R x, R bound) {
-    return HWY_ARCH_X86 ? hn::Min(bound, x) : select(bound < x, bound, x);
+    return HWY_ARCH_X86 ? minimum(bound, x) : select(bound < x, bound, x);
   }
   static NL_FN R at_least(R x, R bound) {
-    return HWY_ARCH_X86 ? hn::Max(bound, x) : select(bound > x, bound, x);
+    return HWY_ARCH_X86 ? maximum(bound, x) : select(bound > x, bound, x);
   }
-  static NL_FN R mantissa_as_exponent(R a) {
-    return hn::BitCast(Tag{}, hn::ShiftLeft<Format<T>::kMantissaBits>(hn::BitCast(BitsTag{}, a)));
-  }
+  static NL_FN R mantissa_as_exponent(R a) { return past_mantissa(a); }
 
   static NL_FN T max_of_lanes(R a) { return hn::GetLane(hn::MaxOfLanes(Tag{}, a)); }
 
