@@ -88,6 +88,14 @@ FITS = [
         Shape(0, 1, 5, 5),
     ),
     Fit(
+        "tanh_series_fit",
+        "(tanh v - v) / v^3, of v^2",
+        lambda s, _: -1 / tanh_cube_ratio(s),
+        lambda s: s,
+        Shape(0, 0.0301, 1),
+        Shape(0, 0.0301, 5),
+    ),
+    Fit(
         "tanh_fit",
         "(v^3 / (v - tanh v) - 3) / v^2, of v^2",
         lambda s, _: (tanh_cube_ratio(s) - 3) / s,

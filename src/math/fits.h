@@ -56,6 +56,19 @@ NL_FN V log1p_fit(V x) {
   }
 }
 
+// (tanh v - v) / v^3, of v^2
+template <class V>
+NL_FN V tanh_series_fit(V x) {
+  if constexpr (kIsSingle<V>) {
+    // On [0, 0.0301]; adds 0.92 ULP.
+    return polynomial(x, -0.33331266, 0.131102756);
+  } else {
+    // On [0, 0.0301]; adds 0.04 ULP.
+    return polynomial(x, -0.33333333333332477, 0.13333333332779199, -0.053968252774038737,
+                      0.021869370110673428, -0.0088572882366237775, 0.0034445807808213508);
+  }
+}
+
 // (v^3 / (v - tanh v) - 3) / v^2, of v^2
 template <class V>
 NL_FN V tanh_fit(V x) {

@@ -14,12 +14,17 @@ struct Tanh {
       .costly = true,
   };
 
-  // |m / (m + 2)| with m = e^(-2 |x|) - 1, in which nothing cancels.
+  // The addition formula at |x| = n ln(2) / 2 + r, where the first term's tanh is (p - 1) / (p + 1)
+  // for p = 2^n. One part of ln 2 will do: where its error has grown, tanh is flat.
   template <class V>
   NL_FN V value(V x) const {
-    constexpr Lift<T> kLift = Lift<T>::none();
-    const V m = exponential_minus_one(at_least(negative_abs(x) * 2, kLift.end), kLift);
-    return times_sign(abs(m / (m + 2)), x);
+    constexpr T kShifter = Lift<T>::none().shifter;
+    const V a = at_most(abs(x), 20);
+    const V shifted = fma(a, 2 * kLog2E, kShifter);
+    const V r = fnma(shifted - kShifter, kLn2 / 2, a);
+    const V t = fma(r * r * r, tanh_series_fit(r * r), r);
+    const V p = mantissa_as_exponent(shifted);
+    return times_sign(fma(t, p + 1, p - 1) / fma(t, p - 1, p + 1), x);
   }
 
   template <int kOrder, class V>
