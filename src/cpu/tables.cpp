@@ -55,12 +55,14 @@ std::shared_ptr<const void> fill_tables(const Job& job, const Kernel& kernel,
   constexpr int kBatch = 1024;
   const Loop& loop = job.loop;
   const bool values = kernel.lookup == Lookup::kValue;
-  const size_t entry_size = values ? sizeof(uint16_t) : sizeof(float);
-  const std::shared_ptr<char[]> tables(
-      new char[(loop.operands - loop.inputs) * kTableEntries * entry_size]);
+  // An entry has a 16-bit result, or a float32 factor for each output.
+  const int outputs = loop.operands - loop.inputs;
+  const int64_t entry_size = values ? int64_t{sizeof(uint16_t)} : outputs * int64_t{sizeof(float)};
+  const std::shared_ptr<char[]> tables(new char[kTableEntries * entry_size]);
 
   uint16_t numbers[kBatch];
   float x[kBatch];
+  alignas(float) char results[2][kBatch * sizeof(float)];
   float ones[kMaxStep];
   std::ranges::fill(ones, 1.0F);
   auto* const x_bytes = reinterpret_cast<char*>(x);
@@ -73,13 +75,17 @@ std::shared_ptr<const void> fill_tables(const Job& job, const Kernel& kernel,
         strip.data[i] = reinterpret_cast<char*>(ones);
         continue;
       }
-      strip.data[i] = i < loop.inputs || values
-                          ? x_bytes
-                          : tables.get() + ((i - loop.inputs) * kTableEntries + first) * entry_size;
+      strip.data[i] = i < loop.inputs ? x_bytes : results[i - loop.inputs];
       strip.advance[i] = kernel.step * static_cast<ptrdiff_t>(sizeof(float));
     }
     kernel.run(job.params.data(), strip);
-    if (values) support.narrow(job.id.dtype, x_bytes, tables.get() + first * entry_size, kBatch);
+    char* const entries = tables.get() + first * entry_size;
+    if (values) {
+      support.narrow(job.id.dtype, results[0], entries, kBatch);
+    } else {
+      support.copy(sizeof(float), {results[0], sizeof(float), sizeof(results[0])},
+                   {entries, entry_size, sizeof(float)}, outputs, kBatch);
+    }
   }
   return tables;
 }

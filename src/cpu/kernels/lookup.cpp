@@ -12,19 +12,61 @@ namespace {
 // A step fills whole cache lines, as streaming stores need.
 using V = Vector<float, 4>;
 
-// Stands in for a formula. The pass's output i has the factors in table i.
-template <int kValueTable = 0>
-struct Tables {
+// Stands in for a formula, in a pass with one output.
+struct Table {
   const float* entries;
 
   template <class Half>
   NL_FN V value(const Half* x) const {
-    return look_up_lanes<V>(entries + kValueTable * cpu::kTableEntries, x);
+    return look_up_lanes<V>(entries, x);
   }
 
   template <int kOrder, class Half>
   NL_FN V derivative(const Half* x) const {
-    return look_up_lanes<V>(entries + (kOrder - 1) * cpu::kTableEntries, x);
+    return value(x);
+  }
+};
+
+#ifndef NONLIN_PORTABLE
+// One of each pair of floats that the indices kFirst, kFirst + kStride and so on name.
+template <int kOutput, size_t kStride, size_t kFirst>
+NL_FN Unit<float>::Register look_up_pairs(const float* pairs, const void* indices) {
+  const Unit<float>::Tag d;
+  const auto* table = reinterpret_cast<const double*>(pairs);
+  const auto even = hn::BitCast(d, Unit<double>::look_up<2 * kStride, kFirst>(table, indices));
+  const auto odd =
+      hn::BitCast(d, Unit<double>::look_up<2 * kStride, kFirst + kStride>(table, indices));
+  return kOutput == 0 ? hn::OddEven(hn::DupEven(odd), even) : hn::OddEven(odd, hn::DupOdd(even));
+}
+#endif
+
+// The same for two outputs. Their factors lie side by side, so that one load fetches both.
+struct PairTable {
+  const float* entries;
+
+  template <class Half>
+  NL_FN V value(const Half* x) const {
+    return factors<1>(x);
+  }
+
+  template <int kOrder, class Half>
+  NL_FN V derivative(const Half* x) const {
+    return factors<kOrder - 1>(x);
+  }
+
+  template <int kOutput, class Half>
+  NL_FN V factors(const Half* x) const {
+#ifdef NONLIN_PORTABLE
+    return entries[2 * static_cast<uint16_t>(*x) + kOutput];
+#else
+    constexpr size_t kLanes = Unit<float>::kLanes;
+    constexpr size_t kStride = std::is_same_v<Half, PairedBFloat16> ? 2 : 1;
+    constexpr size_t kSecond = kStride == 2 ? 1 : kLanes;
+    return V::of(look_up_pairs<kOutput, kStride, 0>(entries, x),
+                 look_up_pairs<kOutput, kStride, kSecond>(entries, x),
+                 look_up_pairs<kOutput, kStride, 0>(entries, x + 2 * kLanes),
+                 look_up_pairs<kOutput, kStride, kSecond>(entries, x + 2 * kLanes));
+#endif
   }
 };
 
@@ -54,13 +96,13 @@ auto factor_kernel(Lookup lookup) {
   using namespace passes;
   switch (lookup) {
     case Lookup::kBackward:
-      return run_with_factors<Backward<Tables<>, 1>, Lookup::kBackward, Half>;
+      return run_with_factors<Backward<Table, 1>, Lookup::kBackward, Half>;
     case Lookup::kDoubleBackward:
-      return run_with_factors<DoubleBackward<Tables<>, 1>, Lookup::kDoubleBackward, Half>;
+      return run_with_factors<DoubleBackward<PairTable, 1>, Lookup::kDoubleBackward, Half>;
     case Lookup::kGated:
-      return run_with_factors<GatedForward<Tables<>>, Lookup::kGated, Half>;
+      return run_with_factors<GatedForward<Table>, Lookup::kGated, Half>;
     default:
-      return run_with_factors<GatedBackward<Tables<1>>, Lookup::kGatedBackward, Half>;
+      return run_with_factors<GatedBackward<PairTable>, Lookup::kGatedBackward, Half>;
   }
 }
 
