@@ -14,12 +14,20 @@ namespace nonlin::cpu {
 // thread needs about this much work before it pays.
 inline constexpr double kNanosecondsPerThread = 12'000;
 
+// One that is awake begins at once, but must still fetch its share into its own cache.
+inline constexpr double kNanosecondsPerAwakeThread = 3'000;
+
 // How many threads pay for work that would take one thread this long.
 inline int threads_for(const Job& job, double nanoseconds) {
-  if (nanoseconds < 2 * kNanosecondsPerThread) return 1;
+  if (nanoseconds < 2 * kNanosecondsPerAwakeThread) return 1;
   const int allowed = job.options.num_threads > 0 ? job.options.num_threads : thread_count();
-  return static_cast<int>(
-      std::min<double>(std::min(allowed, kMaxThreads), nanoseconds / kNanosecondsPerThread));
+  if (allowed == 1) return 1;
+  // Calls in quick succession wake the default pool's workers only once.
+  const double burst =
+      job.options.parallel_for == nullptr ? add_to_burst(nanoseconds) : nanoseconds;
+  const double threads =
+      std::min(burst / kNanosecondsPerThread, nanoseconds / kNanosecondsPerAwakeThread);
+  return static_cast<int>(std::clamp<double>(threads, 1, std::min(allowed, kMaxThreads)));
 }
 
 // Calls body(begin, end) on ranges that cover [0, count), in the default floating-point mode.

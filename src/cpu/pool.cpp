@@ -16,6 +16,8 @@ namespace nonlin::cpu {
 
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // Long enough to bridge back-to-back calls, and short enough to leave a host's own threads the
 // core.
 constexpr std::chrono::microseconds kSpinTime{50};
@@ -51,17 +53,25 @@ struct alignas(kCacheLine) Seat {
 
   bool change(State from, State to) { return state.compare_exchange_strong(from, to); }
 
+  // One that wakes too late for an offer spins again, or every call of a burst would pay to wake
+  // it.
   void await(State value) {
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    while (!spin_until(value)) {
+      std::unique_lock lock(mutex);
+      ++sleepers;
+      if (state != value) changed.wait(lock);
+      --sleepers;
+    }
+  }
+
+  [[nodiscard]] bool spin_until(State value) const {
+    const auto deadline = Clock::now() + kSpinTime;
     do {
       for (int i = 0; i < 16; ++i, relax()) {
-        if (state == value) return;
+        if (state == value) return true;
       }
-    } while (std::chrono::steady_clock::now() < deadline);
-    std::unique_lock lock(mutex);
-    ++sleepers;
-    changed.wait(lock, [&] { return state == value; });
-    --sleepers;
+    } while (Clock::now() < deadline);
+    return false;
   }
 };
 
@@ -151,6 +161,15 @@ Pool* find_pool() {
 }
 
 }  // namespace
+
+double add_to_burst(double nanoseconds) {
+  thread_local double burst = 0;
+  thread_local Clock::time_point end;
+  const Clock::time_point now = Clock::now();
+  burst = nanoseconds + (now < end + kSpinTime ? burst : 0);
+  end = now + std::chrono::nanoseconds(static_cast<int64_t>(std::min(nanoseconds, 1e12)));
+  return burst;
+}
 
 void run_on_pool(int threads, int64_t count, nonlin_range_fn body, void* arg) {
   Pool* pool = find_pool();

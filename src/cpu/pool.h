@@ -12,4 +12,8 @@ namespace nonlin::cpu {
 // the caller does more itself.
 void run_on_pool(int threads, int64_t count, nonlin_range_fn body, void* arg);
 
+// Notes that a call of about this length begins. Gives the length of this thread's latest burst:
+// the calls so close together that workers stay awake between them.
+double add_to_burst(double nanoseconds);
+
 }  // namespace nonlin::cpu

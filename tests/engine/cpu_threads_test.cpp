@@ -91,6 +91,21 @@ TEST_P(Threads, CallersMayRunConcurrently) {
   for (auto& result : callers) EXPECT_NONE(result.get());
 }
 
+// Alone, each is too short to be worth waking a thread for.
+TEST_P(Threads, ShortCallsInABurstGiveTheSameBits) {
+  for (const int64_t rows : {25, 80}) {
+    Call reference = repeated(row_call(passes_of(variant)[1], 1000, varied()), rows);
+    reference.num_threads = 1;
+    run(reference);
+    Call call = on_threads(reference, 2);
+    call.edit = [](nonlin_call& raw, std::span<DLTensor> /*tensors*/) {
+      for (int turn = 0; turn < 20; ++turn) ASSERT_EQ(nonlin_run(&raw), NONLIN_OK);
+    };
+    run(call);
+    ASSERT_NONE(differences(call, reference, Sums::kCompare));
+  }
+}
+
 NONLIN_TEST_SUBJECTS(Threads, is_first_of_family);
 
 TEST(ThreadCount, CanBeSetAndRestored) {
