@@ -17,7 +17,10 @@ int64_t round_up(int64_t count, int64_t step) { return divide_up(count, step) * 
 }  // namespace
 
 RowLayout::RowLayout(const Job& job)
-    : loop(job.loop), along(remove_axis(loop, job.dim)), compute(compute_dtype(job.id.dtype)) {
+    : loop(job.loop),
+      along(remove_axis(loop, job.dim)),
+      dtype(job.id.dtype),
+      compute(compute_dtype(dtype)) {
   const bool interleaved = choose_row_axis(loop, along, kMaxLanes);
   const int64_t rows = loop.axes[0].size;
   across = interleaved || along.size < kShortRow;
@@ -32,7 +35,7 @@ RowLayout::RowLayout(const Job& job)
   chunks = divide_up(along.size, buffer_elements / batch_rows);
   batches = divide_up(rows, batch_rows) * (loop.count / rows);
   for (int i = 0; i < loop.operands; ++i) {
-    direct[i] = !across && loop.dtype[i] == compute && along.stride[i] == size_of(compute);
+    direct[i] = !across && along.stride[i] == size_of(dtype);
   }
 }
 

@@ -27,6 +27,7 @@ struct RowLayout {
 
   Loop loop;  // Without the rows' own axis. A batch's rows are neighbours along its axis 0.
   Axis along;
+  DType dtype;
   DType compute;
   bool across;
   bool direct[kMaxRowOperands];  // The kernel can use the tensor's own memory.

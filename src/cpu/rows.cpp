@@ -6,7 +6,6 @@
 
 #include "cpu/parallel.h"
 #include "cpu/row_layout.h"
-#include "cpu/stager.h"
 
 namespace nonlin::cpu {
 
@@ -36,8 +35,7 @@ class PieceRunner {
     const int64_t elements =
         std::min(layout_.buffer_elements, layout_.along.size * layout_.batch_rows);
     for (int i = 0; i < loop_.inputs; ++i)
-      std::memset(buffer(i), 0, elements * size_of(layout_.compute));
-    std::memset(halves_, 0, elements * sizeof(uint16_t));
+      std::memset(buffer(i), 0, elements * size_of(layout_.dtype));
   }
 
   void load(int64_t batch, int64_t chunk) {
@@ -45,10 +43,10 @@ class PieceRunner {
     for (int i = 0; i < loop_.inputs; ++i) {
       if (layout_.direct[i]) continue;
       if (loop_.data[i] == nullptr) {
-        const Staged zeros = staged(i);
-        std::memset(zeros.data, 0, zeros.rows * zeros.pitch * size_of(zeros.dtype));
+        const int64_t rows = layout_.across ? layout_.batch_rows : piece_.rows;
+        std::memset(buffer(i), 0, rows * piece_.length * size_of(layout_.dtype));
       } else {
-        stager().gather(block(i), loop_.dtype[i], staged(i));
+        copy(in_tensor(i), in_buffer(i));
       }
     }
   }
@@ -59,10 +57,18 @@ class PieceRunner {
     batch_.pitch = layout_.across ? layout_.batch_rows : 0;
     batch_.rows = piece_.rows;
     batch_.length = piece_.length;
-    const int64_t buffer_stride = size_of(layout_.compute) * (layout_.across ? 1 : piece_.length);
+    const int64_t buffer_stride = layout_.across ? 1 : piece_.length;
     for (int i = 0; i < loop_.operands; ++i) {
       batch_.data[i] = layout_.direct[i] ? piece_.data[i] : buffer(i);
-      batch_.row_stride[i] = layout_.direct[i] ? loop_.axes[0].stride[i] : buffer_stride;
+      batch_.row_stride[i] =
+          layout_.direct[i] ? loop_.axes[0].stride[i] : buffer_stride * size_of(layout_.dtype);
+    }
+    if (layout_.dtype == layout_.compute) {
+      batch_.terms = batch_.data[loop_.inputs];
+      batch_.terms_stride = batch_.row_stride[loop_.inputs];
+    } else {  // 16-bit inputs leave room for them.
+      batch_.terms = buffers_ + loop_.inputs * buffer_bytes();
+      batch_.terms_stride = buffer_stride * size_of(layout_.compute);
     }
   }
 
@@ -75,29 +81,34 @@ class PieceRunner {
 
   void store() {
     for (int i = loop_.inputs; i < loop_.operands; ++i) {
-      if (!layout_.direct[i] && loop_.data[i] != nullptr)
-        stager().scatter(staged(i), block(i), loop_.dtype[i]);
+      if (!layout_.direct[i] && loop_.data[i] != nullptr) copy(in_buffer(i), in_tensor(i));
     }
   }
 
  private:
-  Stager stager() { return {work_.support, halves_}; }
-
-  char* buffer(int operand) {
-    return buffers_ + operand % loop_.inputs * layout_.buffer_elements * size_of(layout_.compute);
+  [[nodiscard]] int64_t buffer_bytes() const {
+    return layout_.buffer_elements * size_of(layout_.dtype);
   }
 
-  Staged staged(int operand) {
-    if (layout_.across)
-      return {buffer(operand), layout_.compute, piece_.length, piece_.rows, layout_.batch_rows};
-    return {buffer(operand), layout_.compute, piece_.rows, piece_.length, piece_.length};
+  char* buffer(int operand) { return buffers_ + operand % loop_.inputs * buffer_bytes(); }
+
+  // A block's rows are those of the buffer: across, positions.
+  Block in_buffer(int operand) {
+    const int64_t size = size_of(layout_.dtype);
+    return {buffer(operand), size, size * (layout_.across ? layout_.batch_rows : piece_.length)};
   }
 
-  [[nodiscard]] Block block(int operand) const {
+  [[nodiscard]] Block in_tensor(int operand) const {
     const int64_t along = layout_.along.stride[operand];
     const int64_t between = loop_.axes[0].stride[operand];
     return layout_.across ? Block{piece_.data[operand], between, along}
                           : Block{piece_.data[operand], along, between};
+  }
+
+  void copy(Block from, Block to) const {
+    const int size = size_of(layout_.dtype);
+    if (layout_.across) return work_.support.copy(size, from, to, piece_.length, piece_.rows);
+    work_.support.copy(size, from, to, piece_.rows, piece_.length);
   }
 
   const RowWork& work_;
@@ -106,7 +117,6 @@ class PieceRunner {
   RowPiece piece_;
   RowBatch batch_;
   alignas(kCacheLine) char buffers_[kRowBufferBytes];
-  alignas(kCacheLine) char halves_[kMaxRowBufferElements * sizeof(uint16_t)];
 };
 
 // Batches of rows that are one chunk each: each is read once.
@@ -137,8 +147,8 @@ class LongRows {
   void run() {
     if (kernel_.find_max != nullptr) find_max();
     add_terms();
-    const bool terms_are_in_place =
-        kernel_.keeps_term && work_.layout.direct[work_.layout.loop.inputs];
+    const bool terms_are_in_place = kernel_.keeps_term && work_.layout.dtype == dtype_ &&
+                                    work_.layout.direct[work_.layout.loop.inputs];
     each_chunk(
         [&](PieceRunner& runner, int64_t chunk, Rows& scratch) {
           terms_are_in_place ? runner.place(batch_, chunk) : runner.load(batch_, chunk);

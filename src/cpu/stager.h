@@ -5,19 +5,17 @@
 
 namespace nonlin::cpu {
 
-// A buffer's rows are contiguous, and start `pitch` elements apart. It has the tensor's dtype, or
-// float32 for a 16-bit one.
+// A buffer is dense. It has the tensor's dtype, or float32 for a 16-bit one.
 struct Staged {
   char* data;
   DType dtype;
   int64_t rows;
   int64_t columns;
-  int64_t pitch;
 };
 
 struct Stager {
   const Support& support;
-  char* halves;  // Room for a buffer's rows * pitch elements, in 16 bits.
+  char* halves;  // Room for a buffer's elements, in 16 bits.
 
   void gather(Block from, DType dtype, const Staged& to) const;
   void scatter(const Staged& from, Block to, DType dtype) const;

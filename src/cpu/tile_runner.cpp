@@ -118,7 +118,7 @@ Block TileRunner::block(int operand, char* data) const {
 }
 
 Staged TileRunner::staged(int operand, int64_t rows, int64_t columns) {
-  return {buffers_[operand], tiling_.kernel_dtype[operand], rows, columns, columns};
+  return {buffers_[operand], tiling_.kernel_dtype[operand], rows, columns};
 }
 
 // A channel's weight changes with almost every tile, so this goes around the stager.

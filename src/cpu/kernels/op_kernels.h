@@ -24,7 +24,7 @@ template <template <class> class Op, class Requested, class Pass>
 cpu::Kernel kernel_of_pass() {
   if constexpr (Op<float>::kAbout.family == NONLIN_ROW) {
     cpu::Kernel kernel = {};
-    kernel.rows = &kRowKernel<Pass, Compute<Requested>>;
+    kernel.rows = &kRowKernel<Pass, Requested>;
     return kernel;
   } else {
     constexpr bool kCostly = Op<float>::kAbout.costly && !Pass::kLight;

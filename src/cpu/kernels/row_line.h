@@ -29,8 +29,12 @@ class Line {
   [[nodiscard]] NL_FN bool done() const { return row_ >= batch_.rows; }
   NL_FN void next() { row_ += across_ ? kLanes : 1; }
 
-  [[nodiscard]] NL_FN T* start(int operand) const {
-    return reinterpret_cast<T*>(batch_.data[operand] + row_ * batch_.row_stride[operand]);
+  template <class Storage>
+  [[nodiscard]] NL_FN Storage* start(int operand) const {
+    return reinterpret_cast<Storage*>(batch_.data[operand] + row_ * batch_.row_stride[operand]);
+  }
+  [[nodiscard]] NL_FN T* terms() const {
+    return reinterpret_cast<T*>(batch_.terms + row_ * batch_.terms_stride);
   }
   [[nodiscard]] NL_FN int64_t pitch() const { return pitch_; }
   [[nodiscard]] NL_FN int parts() const { return across_ ? 1 : kParts; }

@@ -29,11 +29,12 @@ NL_FN One fold(V v, Join join) {
   }
 }
 
-template <class Pass, class T, class Inputs = std::make_index_sequence<Pass::kInputs>>
+template <class Pass, class Storage, class Inputs = std::make_index_sequence<Pass::kInputs>>
 struct RowLoops;
 
-template <class Pass, class T, size_t... kIn>
-struct RowLoops<Pass, T, std::index_sequence<kIn...>> {
+template <class Pass, class Storage, size_t... kIn>
+struct RowLoops<Pass, Storage, std::index_sequence<kIn...>> {
+  using T = Compute<Storage>;
   using F = decltype(Pass::f);
   using One = typename Line<T>::One;
 
@@ -41,7 +42,7 @@ struct RowLoops<Pass, T, std::index_sequence<kIn...>> {
     const F f = make_pass<Pass, T>(params).f;
     const auto greater = [](One a, One b) NL_LAMBDA { return at_least(a, b); };
     for (Line<T> line(batch); !line.done(); line.next()) {
-      const T* x = line.start(0);
+      const Storage* x = tensor(line, 0);
       One max = -Format<T>::kInfinity;  // A NaN is passed over here; it spoils the sum anyway.
       line.each_step([&]<class V>(V, int64_t at, int /*part*/) NL_LAMBDA {
         max = greater(max, fold<One>(f.key(V::load(x + at, line.pitch())), greater));
@@ -55,8 +56,8 @@ struct RowLoops<Pass, T, std::index_sequence<kIn...>> {
     using SumLine = Line<T, cpu::kCacheLine / sizeof(T)>;
     const F f = make_pass<Pass, T>(params).f;
     for (SumLine line(batch); !line.done(); line.next()) {
-      const T* in[] = {line.start(kIn)...};
-      T* kept = line.start(F::kInputs);
+      const Storage* in[] = {tensor(line, kIn)...};
+      T* kept = line.terms();
       const auto constants = start(f, line, batch);
       const auto terms_at = [&]<class V>(V, int64_t at) NL_LAMBDA {
         return f.terms(repeated<V>(constants), V::load(in[kIn] + at, line.pitch())...);
@@ -94,9 +95,9 @@ struct RowLoops<Pass, T, std::index_sequence<kIn...>> {
   static void apply(const double* params, const cpu::RowBatch& batch) {
     const F f = make_pass<Pass, T>(params).f;
     for (Line<T> line(batch); !line.done(); line.next()) {
-      const T* in[] = {line.start(F::kKeepsTerm ? F::kInputs : kIn)...};
-      T* out[F::kOutputs];
-      for (int i = 0; i < F::kOutputs; ++i) out[i] = line.start(F::kInputs + i);
+      const std::conditional_t<F::kKeepsTerm, T, Storage>* in[] = {applied_to(line, kIn)...};
+      Storage* out[F::kOutputs];
+      for (int i = 0; i < F::kOutputs; ++i) out[i] = tensor(line, F::kInputs + i);
       Results<One, F::kSums> sums;
       for (int s = 0; s < F::kSums; ++s) sums.lanes[s] = line.read(batch.sums[s]);
       const auto constants = f.finish(start(f, line, batch), sums);
@@ -113,6 +114,18 @@ struct RowLoops<Pass, T, std::index_sequence<kIn...>> {
     }
   }
 
+  static NL_FN Storage* tensor(const auto& line, int operand) {
+    return line.template start<Storage>(operand);
+  }
+
+  static NL_FN auto* applied_to(const Line<T>& line, int operand) {
+    if constexpr (F::kKeepsTerm) {
+      return line.terms();
+    } else {
+      return tensor(line, operand);
+    }
+  }
+
   static NL_FN auto start(const F& f, const auto& line, const cpu::RowBatch& batch) {
     return f.start(F::kFindsMax ? line.read(batch.max) : One(0));
   }
@@ -124,7 +137,7 @@ struct RowLoops<Pass, T, std::index_sequence<kIn...>> {
   }
 };
 
-template <class Pass, class T>
-inline constexpr cpu::RowKernel kRowKernel = RowLoops<Pass, T>::kernel();
+template <class Pass, class Storage>
+inline constexpr cpu::RowKernel kRowKernel = RowLoops<Pass, Storage>::kernel();
 
 }  // namespace nonlin::NONLIN_ISA
