@@ -30,7 +30,7 @@ class Reduction {
     }
     group_tiles_ = tiling_.count / groups_;
     const int64_t task_elements = std::max(kTaskElements, kTermsPerTotal * group_width_);
-    parts_ = std::max<int64_t>(1, std::min({job.loop.count / groups_ / task_elements,
+    parts_ = std::max<int64_t>(1, std::min({job.loop.count / groups_ / task_elements, group_tiles_,
                                             kEnoughTasks / groups_, kMaxPartials / channels_}));
     if (parts_ > 1) partials_.resize(parts_ * channels_);
   }

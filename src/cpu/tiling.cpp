@@ -9,6 +9,8 @@ namespace nonlin::cpu {
 namespace {
 
 constexpr int64_t kSquareSide = 32;  // Of a tile that is transposed.
+constexpr int64_t kEnoughTiles = 256;
+constexpr int64_t kMaxStretch = 16;
 
 // Then several rows need no buffer, or one that is filled only once.
 bool rows_join_or_repeat(const Loop& loop) {
@@ -26,8 +28,13 @@ Tiling::Tiling(Loop& planned, const Kernel& kernel) : loop(planned) {
     kernel_dtype[i] = (kernel.weights >> i & 1) != 0 ? compute_dtype(kernel.dtype) : kernel.dtype;
   }
   choose_shape(planned);
-  if (!choose_routes() && rows == 1) columns = std::min(loop.axes[0].size, kDirectElements);
   channel = channel_axis(loop);
+  if (!choose_routes() && rows == 1) {
+    // A long tile keeps the memory busy. But a column's running total takes room.
+    const int64_t stretch =
+        std::clamp<int64_t>(loop.count / kDirectElements / kEnoughTiles, 1, kMaxStretch);
+    columns = std::min(loop.axes[0].size, kDirectElements * (channel == 0 ? 1 : stretch));
+  }
   fastest_ = std::max(channel, 0);
   for (int d = loop.rank - 1; d >= 0; --d) {
     const int64_t extent = extent_along(d);

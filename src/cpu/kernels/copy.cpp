@@ -33,17 +33,33 @@ NL_FN cpu::Block transposed(cpu::Block block) {
 NL_FN int64_t spread(int64_t stride) { return stride < 0 ? -stride : stride; }
 
 #ifndef NONLIN_PORTABLE
-// `from` is contiguous down its columns, and `to` along its rows. Squares of 16-byte lines are
-// turned by rounds of interleaving; those at the edges overlap their neighbours.
-template <class Bits>
-void transpose(cpu::Block from, cpu::Block to, int64_t rows, int64_t columns) {
+// A register of 16-byte lines, `stride` bytes apart.
+template <class Tag>
+NL_FN hn::Vec<Tag> load_lines(Tag d, const char* from, int64_t stride) {
+  using Bits = hn::TFromD<Tag>;
+  if constexpr (hn::MaxLanes(Tag{}) * sizeof(Bits) == 16) {
+    return hn::LoadU(d, reinterpret_cast<const Bits*>(from));
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(d, load_lines(half, from + stride, 0), load_lines(half, from, 0));
+  }
+}
+
+// `from` is contiguous down its columns, and `to` along its rows. Squares of 16-byte lines, one or
+// two side by side, are turned by rounds of interleaving; those at the edges overlap their
+// neighbours.
+template <class Bits, int kSquares>
+void transpose_squares(cpu::Block from, cpu::Block to, int64_t rows, int64_t columns) {
   constexpr int kSide = 16 / sizeof(Bits);
-  const hn::Full128<Bits> d;
-  const auto square = [&](int64_t row, int64_t column) NL_LAMBDA {
+  const hn::CappedTag<Bits, kSide * kSquares> d;
+  constexpr int kWidth = hn::MaxLanes(d);
+  const auto squares = [&](int64_t row, int64_t column) NL_LAMBDA {
+    row = row + kSide <= rows ? row : rows - kSide;
+    column = column + kWidth <= columns ? column : columns - kWidth;
     hn::Vec<decltype(d)> lines[kSide];
     const char* source = from.data + column * from.column_stride + row * sizeof(Bits);
     for (int i = 0; i < kSide; ++i)
-      lines[i] = hn::LoadU(d, reinterpret_cast<const Bits*>(source + i * from.column_stride));
+      lines[i] = load_lines(d, source + i * from.column_stride, kSide * from.column_stride);
     for (int round = 1; round < kSide; round *= 2) {
       hn::Vec<decltype(d)> mixed[kSide];
       for (int i = 0; i < kSide / 2; ++i) {
@@ -56,18 +72,22 @@ void transpose(cpu::Block from, cpu::Block to, int64_t rows, int64_t columns) {
     for (int i = 0; i < kSide; ++i)
       hn::StoreU(lines[i], d, reinterpret_cast<Bits*>(target + i * to.row_stride));
   };
-  const auto held = [](int64_t at, int64_t size)
-                        NL_LAMBDA { return at + kSide <= size ? at : size - kSide; };
   // Finish the lines of the side with the wider stride first: they may all share a cache set.
   if (spread(from.column_stride) >= spread(to.row_stride)) {
-    for (int64_t c = 0; c < columns; c += kSide) {
-      for (int64_t r = 0; r < rows; r += kSide) square(held(r, rows), held(c, columns));
+    for (int64_t c = 0; c < columns; c += kWidth) {
+      for (int64_t r = 0; r < rows; r += kSide) squares(r, c);
     }
   } else {
     for (int64_t r = 0; r < rows; r += kSide) {
-      for (int64_t c = 0; c < columns; c += kSide) square(held(r, rows), held(c, columns));
+      for (int64_t c = 0; c < columns; c += kWidth) squares(r, c);
     }
   }
+}
+
+template <class Bits>
+void transpose(cpu::Block from, cpu::Block to, int64_t rows, int64_t columns) {
+  if (columns * sizeof(Bits) >= 32) return transpose_squares<Bits, 2>(from, to, rows, columns);
+  transpose_squares<Bits, 1>(from, to, rows, columns);
 }
 #endif
 

@@ -52,6 +52,17 @@ NL_FN void store_operand(V lanes, char* to, bool stream) {
   }
 }
 
+// Where outputs are streamed, inputs come from memory, and the processor asks for them too late.
+template <size_t kBytes>
+NL_FN void prefetch(const char* step) {
+  constexpr size_t kAhead = 1024;
+  for (size_t line = 0; line < kBytes / cpu::kCacheLine; ++line) {
+    const uintptr_t address = reinterpret_cast<uintptr_t>(step) + kAhead + line * cpu::kCacheLine;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the tensor.
+    __builtin_prefetch(reinterpret_cast<const void*>(address));
+  }
+}
+
 // A step loads all its inputs before it stores, so an output may be an input.
 template <class V, class Storage, int kIndexed, class Pass, class Totals, int... kIn, int... kOut>
 NL_FN void strip_loop(const Pass pass, const cpu::Strip& strip, Totals totals,
@@ -72,6 +83,8 @@ NL_FN void strip_loop(const Pass pass, const cpu::Strip& strip, Totals totals,
     }
   };
   for (int64_t left = strip.steps; left > 0; --left) {
+    if (__builtin_expect(static_cast<long>(streamed != 0), 0) != 0)
+      (prefetch<V::kCount * sizeof(Storage)>(in[kIn]), ...);
     const auto results =
         pass(load_operand<V, OperandType<Pass, Storage, kIn>, kIn == kIndexed>(in[kIn])...);
     (write(std::integral_constant<int, kOut>{}, results.lanes[kOut]), ...);
