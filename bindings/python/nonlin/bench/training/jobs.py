@@ -1,5 +1,6 @@
 """Builds each row: the same job for nonlin, and for every stock version of it."""
 
+import contextlib
 import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -124,7 +125,8 @@ def _small_call(way: str, op: str, autograd: str = "") -> Job:
             return torch.autograd.grad(function(x), x, grad)[0]
 
         call = differentiate if autograd else functools.partial(function, x)
-        return Version(Runner(call, lambda: [call()], enter))
+        # `measure` puts the switches back once, at the end.
+        return Version(Runner(call, lambda: [call()], lambda: contextlib.nullcontext(enter())))
 
     def stock() -> None:
         nonlin.torch.disable()

@@ -12,8 +12,8 @@ _TOLERANCE = 1e-3  # Of the length of the whole gradient.
 
 
 def _results(runner: Runner) -> list[Any]:
-    runner.enter()
-    return list(runner.results())
+    with runner.setting():
+        return list(runner.results())
 
 
 def check_agreement(ours: Runner, stock: Runner) -> None:
