@@ -255,8 +255,15 @@ def _kernel_runner(kernel: Kernel, work: Work) -> Runner:
     return Runner(call, functools.partial(work.written_by, call))
 
 
+def _into_contiguous(call: Callable[[], Any]) -> Callable[[], Any]:
+    """A result that PyTorch allocates keeps its input's layout, which is less work."""
+    return lambda: [None if result is None else result.contiguous() for result in call()]
+
+
 def _function_runner(entry: Entry, work: Work, note: str) -> Runner:
     call = _through_autograd(functools.partial(entry.function, **work.params), work)
+    if work.case.layout == "transposed":
+        call = _into_contiguous(call)
     return Runner(call, lambda: [None if t is None else t.detach() for t in call()], note=note)
 
 
