@@ -37,6 +37,7 @@ class Line {
     return reinterpret_cast<T*>(batch_.terms + row_ * batch_.terms_stride);
   }
   [[nodiscard]] NL_FN int64_t pitch() const { return pitch_; }
+  [[nodiscard]] NL_FN bool along() const { return !across_; }
   [[nodiscard]] NL_FN int parts() const { return across_ ? 1 : kParts; }
 
   // Calls step(Four or One, offset, part) on the whole slices.

@@ -5,6 +5,7 @@
 
 #include "core/passes/select.h"
 #include "cpu/kernel.h"
+#include "cpu/kernels/paired.h"
 #include "cpu/kernels/row_line.h"
 #include "math/two_sum.h"
 
@@ -37,6 +38,10 @@ struct RowLoops<Pass, Storage, std::index_sequence<kIn...>> {
   using T = Compute<Storage>;
   using F = decltype(Pass::f);
   using One = typename Line<T>::One;
+
+  // Within one row, the last stage is elementwise, so it may take bfloat16 in any order.
+  static constexpr bool kPairs =
+      std::is_same_v<Storage, BFloat16> && One::kCount > 1 && !F::kKeepsTerm;
 
   static void find_max(const double* params, const cpu::RowBatch& batch) {
     const F f = make_pass<Pass, T>(params).f;
@@ -108,8 +113,19 @@ struct RowLoops<Pass, Storage, std::index_sequence<kIn...>> {
         for (int i = 0; i < F::kOutputs; ++i) results.lanes[i].store(out[i] + at, line.pitch());
       };
       const auto last = results_at(One(0), line.ragged() ? line.last_offset() : 0);
-      line.each_step([&](auto lanes, int64_t at, int /*part*/)
-                         NL_LAMBDA { store(results_at(lanes, at), at); });
+      line.each_step([&]<class V>(V lanes, int64_t at, int /*part*/) NL_LAMBDA {
+        if constexpr (kPairs && V::kRegisters == 4) {
+          if (line.along()) {
+            const auto results =
+                f.apply(repeated<V>(constants),
+                        load_lanes<V>(reinterpret_cast<const FastBFloat16*>(in[kIn] + at))...);
+            for (int i = 0; i < F::kOutputs; ++i)
+              store_lanes<false>(results.lanes[i], reinterpret_cast<FastBFloat16*>(out[i] + at));
+            return;
+          }
+        }
+        store(results_at(lanes, at), at);
+      });
       if (line.ragged()) store(last, line.last_offset());
     }
   }

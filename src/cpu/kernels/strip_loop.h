@@ -52,10 +52,9 @@ NL_FN void store_operand(V lanes, char* to, bool stream) {
   }
 }
 
-// Where outputs are streamed, inputs come from memory, and the processor asks for them too late.
 template <size_t kBytes>
 NL_FN void prefetch(const char* step) {
-  constexpr size_t kAhead = 1024;
+  constexpr size_t kAhead = 512;
   for (size_t line = 0; line < kBytes / cpu::kCacheLine; ++line) {
     const uintptr_t address = reinterpret_cast<uintptr_t>(step) + kAhead + line * cpu::kCacheLine;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the tensor.
@@ -73,6 +72,9 @@ NL_FN void strip_loop(const Pass pass, const cpu::Strip& strip, Totals totals,
   char* out[] = {strip.data[kFirst + kOut]...};
   const ptrdiff_t advance[] = {strip.advance[kIn]..., strip.advance[kFirst + kOut]...};
   const unsigned streamed = strip.streamed;
+  // Beside a streamed output, the processor fetches a lone input too late. Several it fetches best
+  // by itself.
+  const bool prefetches = streamed != 0 && ((kIn == 0 || advance[kIn] == 0) && ...);
   const auto write = [&]<int kIndex>(std::integral_constant<int, kIndex>, V lanes) NL_LAMBDA {
     constexpr int kOperand = kFirst + kIndex;
     if constexpr (kIsWeight<Pass, kOperand> && !std::is_null_pointer_v<Totals>) {
@@ -83,8 +85,8 @@ NL_FN void strip_loop(const Pass pass, const cpu::Strip& strip, Totals totals,
     }
   };
   for (int64_t left = strip.steps; left > 0; --left) {
-    if (__builtin_expect(static_cast<long>(streamed != 0), 0) != 0)
-      (prefetch<V::kCount * sizeof(Storage)>(in[kIn]), ...);
+    if (__builtin_expect(static_cast<long>(prefetches), 0) != 0)
+      prefetch<V::kCount * sizeof(Storage)>(in[0]);
     const auto results =
         pass(load_operand<V, OperandType<Pass, Storage, kIn>, kIn == kIndexed>(in[kIn])...);
     (write(std::integral_constant<int, kOut>{}, results.lanes[kOut]), ...);
