@@ -62,6 +62,16 @@ NL_FN void prefetch(const char* step) {
   }
 }
 
+// `totals` is nullptr where nothing is summed.
+template <class Pass, class Storage, int kOperand, class V, class Totals>
+NL_FN void write_output(V lanes, char* to, unsigned streamed, Totals totals) {
+  if constexpr (kIsWeight<Pass, kOperand> && !std::is_null_pointer_v<Totals>) {
+    totals->add(lanes);
+  } else {
+    store_operand<OperandType<Pass, Storage, kOperand>>(lanes, to, (streamed >> kOperand & 1) != 0);
+  }
+}
+
 // A step loads all its inputs before it stores, so an output may be an input.
 template <class V, class Storage, int kIndexed, class Pass, class Totals, int... kIn, int... kOut>
 NL_FN void strip_loop(const Pass pass, const cpu::Strip& strip, Totals totals,
@@ -75,21 +85,13 @@ NL_FN void strip_loop(const Pass pass, const cpu::Strip& strip, Totals totals,
   // Beside a streamed output, the processor fetches a lone input too late. Several it fetches best
   // by itself.
   const bool prefetches = streamed != 0 && ((kIn == 0 || advance[kIn] == 0) && ...);
-  const auto write = [&]<int kIndex>(std::integral_constant<int, kIndex>, V lanes) NL_LAMBDA {
-    constexpr int kOperand = kFirst + kIndex;
-    if constexpr (kIsWeight<Pass, kOperand> && !std::is_null_pointer_v<Totals>) {
-      totals->add(lanes);
-    } else {
-      store_operand<OperandType<Pass, Storage, kOperand>>(lanes, out[kIndex],
-                                                          (streamed >> kOperand & 1) != 0);
-    }
-  };
   for (int64_t left = strip.steps; left > 0; --left) {
     if (__builtin_expect(static_cast<long>(prefetches), 0) != 0)
       prefetch<V::kCount * sizeof(Storage)>(in[0]);
     const auto results =
         pass(load_operand<V, OperandType<Pass, Storage, kIn>, kIn == kIndexed>(in[kIn])...);
-    (write(std::integral_constant<int, kOut>{}, results.lanes[kOut]), ...);
+    (write_output<Pass, Storage, kFirst + kOut>(results.lanes[kOut], out[kOut], streamed, totals),
+     ...);
     ((in[kIn] += advance[kIn]), ...);
     ((out[kOut] += advance[kFirst + kOut]), ...);
   }
