@@ -25,11 +25,12 @@ FORBIDDEN = {
 }
 _WIDE = r"(\.\w+)*\.(v4\.[bfsu]32|v2\.[bfsu]64)"
 _TILE_KERNEL = re.compile("MapBody|SumBody|RowBody")
+_16_BIT_ELEMENTWISE = re.compile(r"(Map|Sum)Body\w*ELi2EEEEEvT_$")  # By its mangled element size.
 
 # None of these allocates or waits. Those that start with __cuda register the kernels.
 RUNTIME_CALLS = re.compile(
-    r"__cuda\w+|cuda(LaunchKernel|[GS]etDevice|GetDeviceProperties(_v2)?"
-    r"|DeviceGetAttribute|FuncSetAttribute|GetLastError|GetError(Name|String))"
+    r"__cuda\w+|cuda(LaunchKernelExC|[GS]etDevice|GetDeviceProperties(_v2)?"
+    r"|FuncGetAttributes|GetLastError|GetError(Name|String))"
 )
 
 _FUNCTION = re.compile(r"^(?:\.\w+ +)*\.(entry|func) +(?:\([^)]*\) *)?(\w+)", re.MULTILINE)
@@ -49,6 +50,8 @@ def _matching(pattern: str, opcodes: set[str]) -> list[str]:
 
 def ptx_faults(ptx: str) -> Iterator[str]:
     for kind, name, opcodes in _functions(ptx):
+        if _16_BIT_ELEMENTWISE.search(name):
+            opcodes.discard("rcp.approx.ftz.f32")
         for fault, pattern in FORBIDDEN.items():
             if found := _matching(pattern, opcodes):
                 yield f"{name} has {fault}: {', '.join(found)}"

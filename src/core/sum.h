@@ -26,6 +26,18 @@ struct Sum {
   [[nodiscard]] NL_FN double value() const { return high - high == 0 ? high + low : high; }
 };
 
+// The same for float32 terms alone, in half the space.
+struct PlainSum {
+  double total;
+
+  NL_FN void add_term(float term) { total += term; }
+  NL_FN void add(PlainSum other) { total += other.total; }
+  [[nodiscard]] NL_FN double value() const { return total; }
+};
+
+template <class Term>
+using SumOf = std::conditional_t<std::is_same_v<Term, float>, PlainSum, Sum>;
+
 // How a finished sum becomes an element of a weight's gradient.
 struct SumWriter {
   double scale;

@@ -1,20 +1,14 @@
 // What the host code knows of the files that nvcc compiles.
 #pragma once
 
-#include "cuda/row_plan.h"
 #include "cuda/tile_plan.h"
 #include "ops/names.h"
 
 namespace nonlin::cuda {
 
-// The plan of whichever kind the op needs.
-union Launch {
-  Plan elementwise;
-  RowPlan rows;
-};
-
-// Each enqueues an op's kernel for the job's pass.
-#define NONLIN_DECLARE(Struct, index) void launch_##Struct(const Job& job, const Launch& plan);
+// Each enqueues an op's kernel for the job's pass. A row op takes no plan: its own depends on
+// the kernel.
+#define NONLIN_DECLARE(Struct, index) void launch_##Struct(const Job& job, const Plan* plan);
 NONLIN_FOR_EACH_OP(NONLIN_DECLARE)
 #undef NONLIN_DECLARE
 

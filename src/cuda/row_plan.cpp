@@ -8,13 +8,13 @@ namespace nonlin::cuda {
 
 namespace {
 
-constexpr int kWarpBits = 5;
-constexpr int kLineBits = 3;   // Eight packets are a 128-byte line.
-constexpr int64_t kTrips = 4;  // Loads in flight, and work to set against combining the threads.
+constexpr int kLeastLaneBits = 2;  // Four packets are the 64 bytes that the memory moves at once.
+constexpr int kUsualBlockBits =
+    9;  // Two such blocks share a multiprocessor: one computes while the other waits.
 
 }  // namespace
 
-void make_row_plan(const Job& job, int64_t shared_bytes, RowPlan& plan) {
+void make_row_plan(const Job& job, RowLimits limits, RowPlan& plan) {
   Loop& loop = plan.loop = job.loop;
   plan.along = remove_axis(loop, job.dim);
   const bool interleaved = choose_row_axis(loop, plan.along, 8);
@@ -27,22 +27,27 @@ void make_row_plan(const Job& job, int64_t shared_bytes, RowPlan& plan) {
   const int64_t packets =
       divide_up(plan.along.size + (plan.aligns ? per_packet - 1 : 0), per_packet);
 
-  // Neighbouring threads read neighbouring memory: along a row, or else across the rows.
-  int bits = bits_to_cover(divide_up(packets, kTrips));
-  bits = interleaved ? std::min(bits, kBlockBits - kWarpBits)
-                     : std::max(bits, std::min(kLineBits, bits_to_cover(packets)));
-  plan.lane_bits =
-      std::clamp(bits, std::max(0, kBlockBits - bits_to_cover(loop.axes[0].size)), kBlockBits);
-  plan.lane_shift = interleaved ? kBlockBits - plan.lane_bits : 0;
-  plan.trips = divide_up(packets, 1 << plan.lane_bits);
-  const int64_t cache_bytes = plan.trips * loop.inputs * kBlockThreads * kPacketBytes;
-  plan.cache_bytes = cache_bytes <= shared_bytes ? static_cast<uint32_t>(cache_bytes) : 0;
+  plan.dense = std::all_of(plan.along.stride, plan.along.stride + loop.operands,
+                           [&](int64_t stride) { return stride == size; });
 
-  plan.blocks = 1;
+  // Neighbouring threads read neighbouring memory: along a row, or else across the rows.
+  const int most_row_bits = bits_to_cover(loop.axes[0].size);
+  const int least_row_bits = interleaved ? std::min(kWarpBits, most_row_bits) : 0;
+  const int least_lane_bits = interleaved ? 0 : std::min(kLeastLaneBits, bits_to_cover(packets));
+  const int wanted = std::clamp(bits_to_cover(divide_up(packets, limits.held)), least_lane_bits,
+                                limits.block_bits + limits.cluster_bits - least_row_bits);
+  plan.row_bits = std::clamp(kBlockBits - wanted, least_row_bits, most_row_bits);
+  plan.lane_bits = std::max(wanted, kBlockBits - plan.row_bits);
+  plan.lane_shift = interleaved ? plan.row_bits : 0;
+  plan.rounds = grown_grid(1, divide_up(packets, limits.held << plan.lane_bits), job);
+
+  const int team_bits = plan.lane_bits + plan.row_bits;
+  const int block_bits = std::max(std::min({team_bits, kUsualBlockBits, limits.block_bits}),
+                                  team_bits - limits.cluster_bits);
+  plan.grid = {1U << (team_bits - block_bits), block_bits, team_bits - block_bits};
   for (int d = 0; d < loop.rank; ++d) {
-    const int64_t count =
-        divide_up(loop.axes[d].size, d == 0 ? kBlockThreads >> plan.lane_bits : 1);
-    plan.blocks = grown_grid(plan.blocks, count, job);
+    const int64_t count = divide_up(loop.axes[d].size, d == 0 ? 1 << plan.row_bits : 1);
+    plan.grid.blocks = grown_grid(plan.grid.blocks, count, job);
     plan.grid_size[d] = Divider::by(count);
   }
 }

@@ -9,7 +9,7 @@ namespace nonlin::cuda {
 namespace {
 
 #define NONLIN_ADDRESS(Struct, index) &launch_##Struct,
-constexpr void (*kLaunchers[])(const Job&, const Launch&) = {NONLIN_FOR_EACH_OP(NONLIN_ADDRESS)};
+constexpr void (*kLaunchers[])(const Job&, const Plan*) = {NONLIN_FOR_EACH_OP(NONLIN_ADDRESS)};
 
 size_t workspace_size(const Job& job, const Plan& plan) {
   return job.loop.summed >= 0 ? plan.sums.workspace_size() : 0;
@@ -28,13 +28,12 @@ void check_workspace(const nonlin_call& call, size_t needed) {
 }
 
 void run_elementwise(const Job& job) {
-  Launch launch;
-  const Plan& plan = launch.elementwise;
-  make_plan(job, launch.elementwise);
+  Plan plan;
+  make_plan(job, plan);
   check_workspace(job.options, workspace_size(job, plan));
   const DeviceScope scope(job.cuda_device);
   if (job.loop.count == 0) return finish_sums(plan.sums, 0, job.options.stream);
-  kLaunchers[job.op](job, launch);
+  kLaunchers[job.op](job, &plan);
   if (job.loop.summed >= 0 && plan.sums.parts.divisor > 1) {
     finish_sums(plan.sums, plan.sums.parts.divisor, job.options.stream);
   }
@@ -42,9 +41,7 @@ void run_elementwise(const Job& job) {
 
 void run_rows(const Job& job) {
   const DeviceScope scope(job.cuda_device);
-  Launch launch;
-  make_row_plan(job, dynamic_shared_bytes(), launch.rows);
-  kLaunchers[job.op](job, launch);
+  kLaunchers[job.op](job, nullptr);
 }
 
 }  // namespace

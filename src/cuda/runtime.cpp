@@ -12,8 +12,8 @@ namespace nonlin::cuda {
 
 namespace {
 
-constexpr int kSharedBytesWithoutAsking = 48 << 10;
-constexpr int kStaticSharedBytes = 12 << 10;  // The most that a kernel's exchanges take.
+constexpr int kPortableClusterBits = 3;
+constexpr int kFirstWithClusters = 90;
 
 template <class... Parts>
 void check(cudaError_t error, const Parts&... action) {
@@ -37,28 +37,25 @@ DeviceScope::~DeviceScope() {
   if (previous_ >= 0) (void)cudaSetDevice(previous_);
 }
 
-void launch_kernel(const void* kernel, const void* argument, uint32_t blocks, int threads,
-                   uint32_t shared_bytes, void* stream) {
-  // Always the device's whole limit, so that launches from several threads cannot undo each
-  // other's.
-  if (shared_bytes > kSharedBytesWithoutAsking - kStaticSharedBytes) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               dynamic_shared_bytes()),
-          "give the kernel its shared memory");
-  }
+void launch_kernel(const void* kernel, const void* argument, Grid grid, void* stream) {
+  cudaLaunchAttribute cluster = {};
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim = {1U << grid.cluster_bits, 1, 1};
+  cudaLaunchConfig_t config = {};
+  config.gridDim = dim3(grid.blocks);
+  config.blockDim = dim3(1U << grid.block_bits);
+  config.stream = static_cast<cudaStream_t>(stream);
+  config.attrs = &cluster;
+  config.numAttrs = grid.cluster_bits > 0 ? 1 : 0;
   void* arguments[] = {const_cast<void*>(argument)};
-  check(cudaLaunchKernel(kernel, dim3(blocks), dim3(threads), arguments, shared_bytes,
-                         static_cast<cudaStream_t>(stream)),
-        "launch the kernel");
+  check(cudaLaunchKernelExC(&config, kernel, arguments), "launch the kernel");
 }
 
-int dynamic_shared_bytes() {
-  int device = 0;
-  int bytes = 0;
-  check(cudaGetDevice(&device), "find the device");
-  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
-        "describe device ", device);
-  return bytes - kStaticSharedBytes;
+int most_cluster_bits(const void* kernel) {
+  // Not the device's version: a new card may be running code that was compiled for an old one.
+  cudaFuncAttributes attributes;
+  check(cudaFuncGetAttributes(&attributes, kernel), "load the kernel");
+  return attributes.ptxVersion >= kFirstWithClusters ? kPortableClusterBits : 0;
 }
 
 const char* device_name() {

@@ -18,12 +18,20 @@ class DeviceScope {
   int previous_ = -1;  // If it has to be restored.
 };
 
-// Enqueues a kernel that takes one argument. Throws a Failure if the runtime refuses.
-void launch_kernel(const void* kernel, const void* argument, uint32_t blocks, int threads,
-                   uint32_t shared_bytes, void* stream);
+inline constexpr int kWarpBits = 5;
+inline constexpr int kWarp = 1 << kWarpBits;
 
-// The most shared memory that a launch on the current device may ask for.
-int dynamic_shared_bytes();
+struct Grid {
+  uint32_t blocks;
+  int block_bits;    // A block has 2^this threads,
+  int cluster_bits;  // and a cluster 2^this blocks.
+};
+
+// Enqueues a kernel that takes one argument. Throws a Failure if the runtime refuses.
+void launch_kernel(const void* kernel, const void* argument, Grid grid, void* stream);
+
+// The most that the kernel may have on the current device: 0 before Hopper.
+int most_cluster_bits(const void* kernel);
 
 // The current device's name, or "no device".
 const char* device_name();

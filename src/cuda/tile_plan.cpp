@@ -33,6 +33,13 @@ int choose_column_bits(const Loop& loop, int64_t thread_columns, bool transposed
                     std::max(0, kBlockBits - bits_to_cover(loop.axes[1].size)), kBlockBits);
 }
 
+bool has_regular_packets(const TilePlan& plan, int operand, int element_size) {
+  const Loop& loop = plan.loop;
+  auto bits = reinterpret_cast<intptr_t>(loop.data[operand]) - int64_t{plan.head} * element_size;
+  for (int d = 1; d < loop.rank; ++d) bits |= loop.axes[d].stride[operand];
+  return loop.axes[0].stride[operand] == element_size && bits % kPacketBytes == 0;
+}
+
 // Gives the number of tiles along the channels.
 int64_t plan_tiles(const Job& job, TilePlan& plan) {
   Loop& loop = plan.loop;
@@ -43,6 +50,13 @@ int64_t plan_tiles(const Job& job, TilePlan& plan) {
   plan.head = head_of(loop, element_size);
   const int64_t thread_columns = divide_up(loop.axes[0].size + plan.head, per_thread);
   plan.column_bits = choose_column_bits(loop, thread_columns, transposed, element_size);
+
+  plan.flat = loop.count == loop.axes[0].size;
+  plan.regular = 0;
+  for (int i = 0; i < loop.operands; ++i) {
+    plan.flat &= loop.axes[0].stride[i] == element_size;
+    if (has_regular_packets(plan, i, element_size)) plan.regular |= 1U << i;
+  }
 
   const auto tiles_along = [&](int axis) {
     if (axis == 0) return divide_up(thread_columns, 1 << plan.column_bits);

@@ -7,6 +7,7 @@
 
 #include "core/job.h"
 #include "cuda/divider.h"
+#include "cuda/runtime.h"
 
 namespace nonlin::cuda {
 
@@ -26,8 +27,10 @@ uint32_t grown_grid(uint32_t blocks, int64_t factor, const Job& job);
 
 struct TilePlan {
   Loop loop;
-  int column_bits;  // A thread's index has its place along axis 0 in these low bits, then its row.
-  int head;         // Packets start this many elements before axis 0 does, to be aligned.
+  int column_bits;   // A thread's index has its place along axis 0 in these low bits, then its row.
+  int head;          // Packets start this many elements before axis 0 does, to be aligned.
+  bool flat;         // There is only axis 0, and every operand is dense along it.
+  unsigned regular;  // A bit for each operand whose packets are dense and aligned.
   uint32_t tiles;
 
   // The axes that have several tiles, from the one that changes fastest with a tile's number.

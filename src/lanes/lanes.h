@@ -2,7 +2,7 @@
 //
 // It holds one or more registers of a unit (ScalarUnit, or a Highway one). Several registers
 // interleave independent chains of a long formula. Every operation is exact or rounded once as
-// IEEE 754 says, so all units give the same bits.
+// IEEE 754 says, so all units give the same bits. Only a unit with its own `divide` differs.
 #pragma once
 
 #include <cstddef>
@@ -69,7 +69,13 @@ struct LanePack {
   friend NL_FN V operator+(V a, V b) { return of((a.part[kI] + b.part[kI])...); }
   friend NL_FN V operator-(V a, V b) { return of((a.part[kI] - b.part[kI])...); }
   friend NL_FN V operator*(V a, V b) { return of((a.part[kI] * b.part[kI])...); }
-  friend NL_FN V operator/(V a, V b) { return of((a.part[kI] / b.part[kI])...); }
+  friend NL_FN V operator/(V a, V b) {
+    if constexpr (requires { Unit::divide; }) {
+      return of(Unit::divide(a.part[kI], b.part[kI])...);
+    } else {
+      return of((a.part[kI] / b.part[kI])...);
+    }
+  }
   friend NL_FN V operator-(V a) { return of(Unit::negate(a.part[kI])...); }
 
   friend NL_FN Mask operator<(V a, V b) { return {{(a.part[kI] < b.part[kI])...}}; }

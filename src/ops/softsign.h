@@ -17,7 +17,7 @@ struct Softsign {
 
   template <class V>
   NL_FN V value(V x) const {
-    const V a = at_most(abs(x), Format<T>::kLargest);
+    const V a = at_most(abs(x), 0x1p60);  // The ratio is 1 from there on.
     return times_sign(a / (1 + a), x);
   }
 

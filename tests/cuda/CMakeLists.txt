@@ -17,8 +17,9 @@ add_executable(nonlin_emulated_test ${device_tests} plan_test.cpp runtime_test.c
 target_compile_definitions(nonlin_emulated_test PRIVATE NONLIN_EMULATED)
 target_link_libraries(nonlin_emulated_test PRIVATE nonlin_emulated nonlin_test_support)
 
-# The oracle's sample is thin here, because CpuBits ties the device to the CPU on a dense one.
-set(own "CpuBits.*:Memory.*")
+# The oracle's sample is thin here, because CpuBits ties the device to the CPU on a dense one. It
+# cannot in 16 bits, where the oracle sees every input.
+set(own "CpuBits.*:Memory.*:Accuracy.HoldsOnAll16Bit*float16")
 add_test(NAME cuda_bits COMMAND nonlin_emulated_test --gtest_brief=1 --gtest_filter=${own})
 add_test(NAME cuda_suite COMMAND nonlin_emulated_test --gtest_brief=1 --gtest_filter=-${own})
 set_tests_properties(cuda_suite PROPERTIES ENVIRONMENT NONLIN_TEST_THINNING=16)

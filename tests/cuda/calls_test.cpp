@@ -89,7 +89,7 @@ TEST_P(Workspace, HoldsPartialSumsThatAreScaledAndAccumulatedOnce) {
   sum = exact_values(random)(sum.dtype, sum.shape);
   blank.accumulate = true;
   blank.scale = -0.375;
-  const Call reference = cpu_result(blank);
+  const Call reference = reference_result(blank);
   run(blank);
   ASSERT_NONE(differences(blank, reference, Sums::kCompare));
 }

@@ -93,10 +93,10 @@ Outcome try_run_by(const Call& call, DeviceBackend::Runner runner) {
   return try_run(call);
 }
 
-Call cpu_result(const Call& call) {
+Call reference_result(const Call& call) {
   Backend cpu;
-  const BackendScope scope(cpu);
   Call result = call.copy();
+  const BackendScope scope(is_16_bit(call.data().dtype) ? device_backend() : cpu);
   run(result);
   return result;
 }

@@ -61,7 +61,7 @@ TEST_F(Huge, AStrideMayPassTwoToThe32) {
       {{3}, {kFar}}, {{3, 21}, {kFar, 1}}, {{3, 9, 21}, {kFar, 32, 1}}, {{3, 21}, {-kFar, 1}}};
   for (const auto& [shape, strides] : views) {
     const Call call = sample(shape);
-    const Call reference = cpu_result(call);
+    const Call reference = reference_result(call);
     const int64_t start = strides[0] < 0 ? 2 * kFar : 0;
     const auto places = Tensor{nullptr, Dtype::kFloat16, shape, strides, start}.places();
     for (int64_t i = 0; i < std::ssize(places); ++i) put(call.inputs[0], i, places[i], 1);
@@ -77,7 +77,7 @@ TEST_F(Huge, ADenseTensorMayHaveMoreThanTwoToThe32Elements) {
   constexpr int64_t kY = kCount + 2;  // So y is aligned otherwise than x.
   const int64_t windows[] = {0, kTwoTo32 / 2 - kWindow / 2, kCount - kWindow};
   const Call call = sample({3, kWindow});
-  const Call reference = cpu_result(call);
+  const Call reference = reference_result(call);
   for (int i = 0; i < 3; ++i) put(call.inputs[0], i * kWindow, windows[i], kWindow);
   forward(call, {kCount}, {1}, 0, kY);
   for (int i = 0; i < 3; ++i) get(call.outputs[0], i * kWindow, kY + windows[i], kWindow);

@@ -1,6 +1,7 @@
 // What src/cuda/runtime.cpp asks of the CUDA runtime, as the emulator records it.
 #include "cuda/device_backend.h"
 #include "emulator.h"
+#include "harness/expected.h"
 
 namespace proof {
 namespace {
@@ -63,12 +64,15 @@ TEST_P(Runtime, AnEmptyForwardPassLaunchesNothing) {
 
 NONLIN_TEST_SUBJECTS(Runtime, stands_for_its_kernels);
 
-TEST(RowPlan, AreKeptInSharedMemoryWhereTheyFit) {
+TEST(LongRows, TakeAClusterWhereTheKernelCanHaveOne) {
   const Variant softmax = default_variant(nonlin_find_op("softmax"));
-  for (const int64_t length : {50257, 70000}) {
-    run(filled_call(softmax, {}, Dtype::kFloat32, {1, length}, constant(1)));
-    const size_t shared_bytes = emulator::controls().launches.back().shared_bytes;
-    EXPECT_EQ(shared_bytes >= length * sizeof(float), length == 50257) << shared_bytes;
+  Oracle oracle = softmax.oracle(Dtype::kFloat32);
+  Random random(1);
+  const Fill few = drawn_from({-9, -2.3, 0.1, 0.7}, random);
+  for (const int version : {80, 90}) {
+    emulator::controls().ptx_version = version;
+    EXPECT_NONE(errors_of(filled_call(softmax, {}, Dtype::kFloat32, {2, 70001}, few), oracle));
+    EXPECT_EQ(emulator::controls().launches.back().cluster_blocks, version == 90 ? 8U : 1U);
   }
 }
 

@@ -44,6 +44,14 @@ def test_a_forbidden_instruction_is_found_in_kernels_and_functions(opcode, fault
         assert fault in found[0]
 
 
+@pytest.mark.parametrize(
+    ("body", "size", "allowed"), [("Map", 2, True), ("Map", 4, False), ("Row", 2, False)]
+)
+def test_only_16_bit_elementwise_kernels_may_approximate_a_reciprocal(body, size, allowed):
+    head = f".entry _ZN6kernelINS0_7{body}BodyINS_8BackwardIfLi2EEELi{size}EEEEEvT_("
+    assert (faults(LOAD, STORE, "rcp.approx.ftz.f32 %a, %b;", head=head) == []) == allowed
+
+
 def test_a_tile_kernel_needs_wide_loads_and_stores():
     assert faults(STORE, "ld.param.u64 %a, [b];") == []
     assert faults(STORE, "ld.global.f32 %a, [b];") == ["kernel_MapBody has no 16-byte load"]
@@ -57,5 +65,5 @@ def test_a_stack_frame_is_found():
 
 @pytest.mark.parametrize("call", ["cudaMalloc", "cudaStreamSynchronize", "cuMemAlloc_v2"])
 def test_a_call_that_allocates_or_waits_is_found(call):
-    (fault,) = TOOL["call_faults"](f"  U cudaLaunchKernel\n  U {call}\n  U memcpy\n")
+    (fault,) = TOOL["call_faults"](f"  U cudaLaunchKernelExC\n  U {call}\n  U memcpy\n")
     assert call in fault

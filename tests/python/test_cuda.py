@@ -74,10 +74,11 @@ def test_every_pass_gives_the_results_of_the_cpu(run, dtype, library):
         run.outputs, results, results_of(run, *inputs), strict=True
     ):
         actual = library.get(result)
-        if output.role != "weight" and op_of(run).family != "row":
+        if output.role != "weight" and op_of(run).family != "row" and expected.itemsize >= 4:
             assert_same_bits(actual, expected)
             continue
-        # Sums take another order on the device. The C++ suite holds them to the oracle's bounds.
+        # Sums take another order on the device, and 16-bit results another division. The C++ suite
+        # holds both to the oracle's bounds.
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         step = float(ml_dtypes.finfo(dtype).eps) * (64 if expected.itemsize >= 4 else 2)
         actual, expected = actual.astype(float), expected.astype(float)

@@ -6,12 +6,36 @@ namespace nonlin::cuda {
 
 // Combines the values of threads whose indices differ only in the bits of `mask`, in a fixed order.
 // merge(a, b) updates a, and is commutative, so each of them gets the same result.
-template <int kThreads, class Values, class Merge>
-NL_DEVICE void combine(const Block<kThreads>& block, Values& values, int mask, Merge merge) {
-  for (int bit = 1; bit < kThreads; bit *= 2) {
-    if ((mask & bit) == 0) continue;
-    const Values others = block.exchange(values, bit);
-    block.each_thread([&](int thread) { merge(values[thread], others[thread]); });
+template <class Threads, class Values, class Merge>
+NL_DEVICE void combine(const Threads& team, Values& values, int mask, Merge merge) {
+  const auto merge_with = [&](const Values& others) {
+    team.each_thread([&](int thread) { merge(values[thread], others[thread]); });
+  };
+  const auto within_warps = [&](int bits) {
+    NL_UNROLL for (int bit = 1; bit < kWarp; bit *= 2) {
+      if ((bits & bit) != 0) merge_with(team.shuffle(values, bit));
+    }
+  };
+  within_warps(mask);
+  if (mask < kWarp) return;
+
+  if ((mask & (mask + 1)) == 0) {
+    // A warp's lanes agree by now, so each can fetch from another warp, and then another block.
+    const auto across = [&](int shift, int bits) {
+      if (bits == 0) return;
+      values = team.fetch(values, bits << shift, [&](int thread) {
+        return (thread & ~(bits << shift)) | (thread & bits) << shift;
+      });
+      within_warps(bits);
+    };
+    across(kWarpBits, (mask & ((1 << team.block_bits) - 1)) >> kWarpBits);
+    if (team.cluster_bits > 0) across(team.block_bits, mask >> team.block_bits);
+    return;
+  }
+  for (int bit = kWarp; bit <= mask; bit *= 2) {
+    if ((mask & bit) != 0) {
+      merge_with(team.fetch(values, bit, [&](int thread) { return thread ^ bit; }));
+    }
   }
 }
 

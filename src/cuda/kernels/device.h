@@ -1,7 +1,7 @@
-// A block of GPU threads, as the kernel bodies see it, and how a body is launched.
+// A team of GPU threads, as the kernel bodies see it, and how a body is launched.
 //
-// A body is code for a whole block: per-thread work goes through each_thread, and threads meet only
-// in exchange. So tests can run the same bodies on the host, with another Block.
+// A body is code for a whole team: per-thread work goes through each_thread, and threads meet only
+// in shuffle and fetch. So tests can run the same bodies on the host, with another Team.
 #pragma once
 
 #include <cstdint>
@@ -13,12 +13,14 @@
 // For rare paths that every kernel shares: one copy keeps kernels small and quick to compile.
 #define NL_DEVICE_CALL static __device__ __noinline__
 #define NL_UNROLL _Pragma("unroll")
+#define NL_NO_UNROLL _Pragma("unroll 1")
 
 namespace nonlin::cuda {
 
 // A plain cast would hide from the compiler that the address is in global memory.
 template <class T>
 NL_DEVICE T& at_address(uint64_t address) {
+  asm("" : "+l"(address));  // nvcc 13.0 can loop for ever on tracing it back.
   return *static_cast<T*>(__cvta_global_to_generic(address));
 }
 
@@ -29,8 +31,16 @@ NL_DEVICE void store_words(uint64_t address, const uint32_t (&words)[4]) {
                : "memory");
 }
 
-template <int kThreads>
-struct Block {
+// Within 1 ULP. Subnormals, given or resulting, count as zero.
+NL_DEVICE float approximate_reciprocal(float x) {
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+// A block of up to kMostThreads, or with kClustered a cluster of them.
+template <int kMostThreads, bool kClustered>
+struct Team {
   // A variable that each thread has its own of, indexed by the thread.
   template <class T>
   struct Each {
@@ -39,51 +49,68 @@ struct Block {
     NL_DEVICE const T& operator[](int /*thread*/) const { return mine; }
   };
 
-  NL_DEVICE uint32_t index() const { return blockIdx.x; }
+  int block_bits;
+  int cluster_bits;
 
-  // The launch's shared memory. A thread may only use its own part: nothing here is a barrier.
-  template <class T>
-  NL_DEVICE T* shared() const {
-    extern __shared__ uint4 launch_memory[];
-    return reinterpret_cast<T*>(launch_memory);
-  }
+  NL_DEVICE uint32_t index() const { return blockIdx.x >> cluster_bits; }
 
   template <class Work>
   NL_DEVICE void each_thread(Work work) const {
-    work(static_cast<int>(threadIdx.x));
+    work(own());
   }
 
-  // The value of thread (own ^ bit). All threads must call it, with one bit.
+  // The value of thread (own ^ bit) of the warp. All threads must call it, with one bit.
   template <class T>
-  NL_DEVICE Each<T> exchange(const Each<T>& value, int bit) const {
+  NL_DEVICE Each<T> shuffle(const Each<T>& value, int bit) const {
+    uint32_t words[sizeof(T) / 4];
+    memcpy(words, &value.mine, sizeof(T));
+    NL_UNROLL for (uint32_t& word : words) word = __shfl_xor_sync(0xffffffff, word, bit);
     Each<T> other;
-    if (bit < 32) {
-      uint32_t words[sizeof(T) / 4];
-      memcpy(words, &value.mine, sizeof(T));
-      NL_UNROLL for (uint32_t& word : words) word = __shfl_xor_sync(0xffffffff, word, bit);
-      memcpy(&other.mine, words, sizeof(T));
-    } else {
-      static_assert(sizeof(T) * kThreads <= 8 << 10, "more than runtime.cpp sets aside");
-      __shared__ T values[kThreads];
-      values[threadIdx.x] = value.mine;
-      __syncthreads();
-      other.mine = values[threadIdx.x ^ bit];
-      __syncthreads();
-    }
+    memcpy(&other.mine, words, sizeof(T));
     return other;
+  }
+
+  // The value of thread source(own), which differs from own only in the bits of `reach`. All
+  // threads must call it, with one reach.
+  template <class T, class Source>
+  NL_DEVICE Each<T> fetch(const Each<T>& value, int reach, Source source) const {
+    __shared__ T values[kMostThreads];
+    values[threadIdx.x] = value.mine;
+    const int from = source(own());
+    const T* slot = &values[from & ((1 << block_bits) - 1)];
+    Each<T> other;
+#if __CUDA_ARCH__ >= 900
+    if (kClustered && reach >> block_bits != 0) {
+      __cluster_barrier_arrive();
+      __cluster_barrier_wait();
+      other.mine = *static_cast<const T*>(__cluster_map_shared_rank(slot, from >> block_bits));
+      __cluster_barrier_arrive();
+      __cluster_barrier_wait();
+      return other;
+    }
+#endif
+    __syncthreads();
+    other.mine = *slot;
+    __syncthreads();
+    return other;
+  }
+
+ private:
+  NL_DEVICE int own() const {
+    return static_cast<int>((blockIdx.x & ((1 << cluster_bits) - 1)) << block_bits | threadIdx.x);
   }
 };
 
+// A large block may take all the registers. Unless told so, the compiler would rather spill.
 template <class Body>
-__global__ void __launch_bounds__(Body::kThreads) kernel(const __grid_constant__ Body body) {
-  body(Block<Body::kThreads>{});
+__global__ void __launch_bounds__(Body::kMostThreads, Body::kMostThreads > 256)
+    kernel(const __grid_constant__ Body body) {
+  body();
 }
 
 template <class Body>
-void launch(const Body& body, uint32_t blocks, void* stream, uint32_t shared_bytes = 0) {
-  static_assert(sizeof(Body) <= 4096, "too large for a kernel's argument");
-  launch_kernel(reinterpret_cast<const void*>(&kernel<Body>), &body, blocks, Body::kThreads,
-                shared_bytes, stream);
+const void* kernel_of() {
+  return reinterpret_cast<const void*>(&kernel<Body>);
 }
 
 }  // namespace nonlin::cuda

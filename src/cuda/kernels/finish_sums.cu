@@ -1,24 +1,24 @@
 // Adds up the blocks' partial sums, and writes a weight's gradient.
 #include "cuda/kernels/combine.h"
+#include "cuda/kernels/launch.h"
 #include "cuda/launchers.h"
 
 namespace nonlin::cuda {
 
 namespace {
 
-constexpr int kWarp = 32;
-
 // A warp per channel.
 struct FinishBody {
-  static constexpr int kThreads = kBlockThreads;
+  static constexpr int kMostThreads = kBlockThreads;
   SumPlan sums;
   uint32_t parts;
 
-  NL_DEVICE void operator()(const Block<kThreads>& block) const {
+  NL_DEVICE void operator()() const {
+    const Block block = this_block();
     const auto channel_of = [&](int thread) {
-      return int64_t{block.index()} * (kThreads / kWarp) + thread / kWarp;
+      return int64_t{block.index()} * (kBlockThreads / kWarp) + thread / kWarp;
     };
-    Block<kThreads>::Each<Sum> total;
+    Block::Each<Sum> total;
     block.each_thread([&](int thread) {
       total[thread] = {};
       if (channel_of(thread) >= sums.channels) return;
@@ -40,7 +40,7 @@ void finish_sums(const SumPlan& sums, uint32_t parts, void* stream) {
   constexpr int kChannelsPerBlock = kBlockThreads / kWarp;
   const auto blocks =
       static_cast<uint32_t>((sums.channels + kChannelsPerBlock - 1) / kChannelsPerBlock);
-  launch(FinishBody{sums, parts}, blocks, stream);
+  launch_blocks(FinishBody{sums, parts}, blocks, stream);
 }
 
 }  // namespace nonlin::cuda

@@ -11,41 +11,50 @@ namespace nonlin::cuda {
 template <template <class> class Op, int kSize>
 struct PassLauncher {
   const Job& job;
-  const Launch& plans;
+  const Plan* plan;
 
   template <class Pass>
   void operator()(std::type_identity<Pass> /*pass*/) const {
     const auto pass = make_pass<Pass, ComputeOfSize<kSize>>(job.params.data());
     if constexpr (Op<float>::kAbout.family == NONLIN_ROW) {
-      launch(RowBody<Pass, kSize>{plans.rows, pass}, plans.rows.blocks, job.options.stream,
-             plans.rows.cache_bytes);
+      launch_rows(pass);
     } else {
-      launch_elementwise(pass, plans.elementwise);
+      launch_elementwise(pass);
     }
   }
 
   template <class Pass>
-  void launch_elementwise(const Pass& pass, const Plan& plan) const {
+  void launch_rows(const Pass& pass) const {
+    using Body = RowBody<Pass, kSize>;
+    Body body = {{}, pass};
+    make_row_plan(job, {Body::kHeld, Body::kMostBlockBits, most_cluster_bits(kernel_of<Body>())},
+                  body.plan);
+    launch(body, body.plan.grid, job.options.stream);
+  }
+
+  template <class Pass>
+  void launch_elementwise(const Pass& pass) const {
     constexpr bool kEndsInWeight = (Pass::kWeights >> (Pass::kOperands - 1)) != 0;
     if constexpr (kEndsInWeight && Op<float>::kAbout.weight.role == NONLIN_ROLE_WEIGHT) {
       if (job.loop.summed >= 0) {
-        return launch(SumBody<Pass, kSize>{plan.tiles, plan.sums, pass},
-                      plan.sums.groups * plan.sums.parts.divisor, job.options.stream);
+        const SumPlan& sums = plan->sums;
+        return launch_blocks(SumBody<Pass, kSize>{plan->tiles, sums, pass},
+                             sums.groups * sums.parts.divisor, job.options.stream);
       }
     }
-    launch(MapBody<Pass, kSize>{plan.tiles, pass}, plan.tiles.tiles, job.options.stream);
+    launch_blocks(MapBody<Pass, kSize>{plan->tiles, pass}, plan->tiles.tiles, job.options.stream);
   }
 };
 
 template <template <class> class Op>
-void launch_op(const Job& job, const Launch& plans) {
+void launch_op(const Job& job, const Plan* plan) {
   switch (size_of(job.id.dtype)) {
     case 8:
-      return visit_pass<Op, double>(job.id, PassLauncher<Op, 8>{job, plans});
+      return visit_pass<Op, double>(job.id, PassLauncher<Op, 8>{job, plan});
     case 4:
-      return visit_pass<Op, float>(job.id, PassLauncher<Op, 4>{job, plans});
+      return visit_pass<Op, float>(job.id, PassLauncher<Op, 4>{job, plan});
     default:
-      return visit_pass<Op, float>(job.id, PassLauncher<Op, 2>{job, plans});
+      return visit_pass<Op, float>(job.id, PassLauncher<Op, 2>{job, plan});
   }
 }
 

@@ -25,6 +25,11 @@ struct Place {
   }
 
   [[nodiscard]] NL_DEVICE bool holds(int i) const { return before + i >= 0 && i < remaining; }
+  // A bit for each element that it holds.
+  [[nodiscard]] NL_DEVICE uint32_t mask() const {
+    return static_cast<uint32_t>((uint64_t{1} << remaining) - 1) &
+           ~0U << (before < 0 ? -before : 0);
+  }
   [[nodiscard]] NL_DEVICE bool holds_all(int count) const {
     return before >= 0 && remaining >= count;
   }
@@ -79,24 +84,20 @@ NL_DEVICE Packet load_straddling(Address address) {
   return packet;
 }
 
+// Element by element. Those outside the row are zero.
 template <int kSize>
-NL_DEVICE_CALL Packet load_irregular(Address address, int64_t stride, Place place) {
-  constexpr int kCount = kPacketBytes / kSize;
-  if (stride == kSize && place.before >= kCount && place.remaining >= 2 * kCount)
-    return load_straddling(address);
+NL_DEVICE Packet gather(Address address, int64_t stride, Place place) {
   Packet packet = {};
-  NL_UNROLL for (int i = 0; i < kCount; ++i) {
-    if (place.holds(i))
-      put<kSize>(packet, i, at_address<const ElementBits<kSize>>(address + i * stride));
+  NL_UNROLL for (int i = 0; i < kPacketBytes / kSize; ++i, address += stride) {
+    if (place.holds(i)) put<kSize>(packet, i, at_address<const ElementBits<kSize>>(address));
   }
   return packet;
 }
 
 template <int kSize>
-NL_DEVICE_CALL void store_irregular(Packet packet, Address address, int64_t stride, Place place) {
-  NL_UNROLL for (int i = 0; i < kPacketBytes / kSize; ++i) {
-    if (place.holds(i))
-      at_address<ElementBits<kSize>>(address + i * stride) = get<kSize>(packet, i);
+NL_DEVICE void scatter(const Packet& packet, Address address, int64_t stride, Place place) {
+  NL_UNROLL for (int i = 0; i < kPacketBytes / kSize; ++i, address += stride) {
+    if (place.holds(i)) at_address<ElementBits<kSize>>(address) = get<kSize>(packet, i);
   }
 }
 
@@ -105,24 +106,22 @@ NL_DEVICE bool is_regular(Address address, int64_t stride, Place place) {
   return stride == kSize && address % kPacketBytes == 0 && place.holds_all(kPacketBytes / kSize);
 }
 
-// Elements outside the row are unspecified. A null operand has address 0 and stride 0, and is zero.
+// In the best way that the place allows. A null operand has address 0 and stride 0, and is zero.
 template <int kSize>
-NL_DEVICE Packet load_packet(Address address, int64_t stride, Place place) {
+NL_DEVICE_CALL Packet load_packet(Address address, int64_t stride, Place place) {
+  constexpr int kCount = kPacketBytes / kSize;
   if (is_regular<kSize>(address, stride, place)) return at_address<const Packet>(address);
-  if (stride != 0) return load_irregular<kSize>(address, stride, place);
-  Packet packet = {};
-  if (address == 0 || place.remaining <= 0) return packet;
-  const auto bits = at_address<const ElementBits<kSize>>(address);
-  NL_UNROLL for (int i = 0; i < kPacketBytes / kSize; ++i) put<kSize>(packet, i, bits);
-  return packet;
+  if (stride == kSize && place.before >= kCount && place.remaining >= 2 * kCount)
+    return load_straddling(address);
+  return address == 0 && stride == 0 ? Packet{} : gather<kSize>(address, stride, place);
 }
 
 template <int kSize>
-NL_DEVICE void store_packet(const Packet& packet, Address address, int64_t stride, Place place) {
+NL_DEVICE_CALL void store_packet(Packet packet, Address address, int64_t stride, Place place) {
   if (is_regular<kSize>(address, stride, place)) {
     store_words(address, packet.word);
   } else if (address != 0 || stride != 0) {
-    store_irregular<kSize>(packet, address, stride, place);
+    scatter<kSize>(packet, address, stride, place);
   }
 }
 

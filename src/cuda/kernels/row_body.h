@@ -4,192 +4,152 @@
 #include <utility>
 
 #include "cuda/kernels/combine.h"
-#include "cuda/kernels/run.h"
-#include "cuda/row_plan.h"
+#include "cuda/kernels/row_share.h"
 #include "lanes/scalar_unit.h"
 
 namespace nonlin::cuda {
-
-// One thread's packets of one row.
-template <int kInputs, int kOperands, int kSize>
-class RowShare {
- public:
-  using Values = Run<kSize>;
-
-  NL_DEVICE RowShare(const RowPlan& plan, uint32_t block, int thread, Packet* cache)
-      : plan_(plan), cache_(cache + (plan.cache_bytes > 0 ? thread : 0)) {
-    const Loop& loop = plan.loop;
-    const int row_bits = kBlockBits - plan.lane_bits;
-    const int row =
-        plan.lane_shift == 0 ? thread >> plan.lane_bits : thread & ((1 << row_bits) - 1);
-    NL_UNROLL for (int i = 0; i < kOperands; ++i) start_[i] =
-        reinterpret_cast<Address>(loop.data[i]);
-    length_ = plan.along.size;
-    for (int d = 0; d < loop.rank; ++d) {
-      int64_t position = plan.grid_size[d].split(block);
-      if (d == 0) position = (position << row_bits) + row;
-      if (position >= loop.axes[d].size) length_ = 0;
-      NL_UNROLL for (int i = 0; i < kOperands; ++i) start_[i] += position * loop.axes[d].stride[i];
-    }
-    // From the offset and not the address, so that the order of the sum depends on the layout
-    // alone.
-    const Address offset = start_[kInputs] - reinterpret_cast<Address>(loop.data[kInputs]);
-    const int head = plan.aligns ? static_cast<int>(offset % kPacketBytes) / kSize : 0;
-    first_column_ =
-        (thread >> plan.lane_shift & ((1 << plan.lane_bits) - 1)) * Values::kCount - head;
-  }
-
-  // Reads the thread's packets into its own slots of shared memory, several at a time.
-  NL_DEVICE void fill_cache() const {
-    constexpr int kAtOnce = kInputs == 1 ? 4 : 2;
-    const auto trips = static_cast<int>(plan_.trips);
-    for (int first = 0; first < trips; first += kAtOnce) {
-      Packet packets[kAtOnce][kInputs];
-      NL_UNROLL for (int t = 0; t < kAtOnce; ++t) {
-        NL_UNROLL for (int i = 0; i < kInputs; ++i) packets[t][i] = load(i, first + t);
-      }
-      NL_UNROLL for (int t = 0; t < kAtOnce; ++t) {
-        NL_UNROLL for (int i = 0; i < kInputs; ++i) {
-          if (first + t < trips) slot(i, first + t) = packets[t][i];
-        }
-      }
-    }
-  }
-
-  // Calls visit(inputs, place, trip) for each of its packets.
-  template <class Visit>
-  NL_DEVICE void each_packet(Visit visit) const {
-    for (int64_t trip = 0; column(trip) < length_; ++trip) {
-      Values in[kInputs];
-      NL_UNROLL for (int i = 0; i < kInputs; ++i) {
-        const Packet packet =
-            plan_.cache_bytes > 0 ? slot(i, static_cast<int>(trip)) : load(i, trip);
-        in[i] = Values::unpack(packet, plan_.loop.dtype[i]);
-      }
-      visit(in, place(trip), trip);
-    }
-  }
-
-  NL_DEVICE void store(const Values& values, int operand, int64_t trip) const {
-    store_packet<kSize>(values.pack(plan_.loop.dtype[operand]), address(operand, trip),
-                        plan_.along.stride[operand], place(trip));
-  }
-
- private:
-  [[nodiscard]] NL_DEVICE int64_t column(int64_t trip) const {
-    return first_column_ + (trip * Values::kCount << plan_.lane_bits);
-  }
-  [[nodiscard]] NL_DEVICE Place place(int64_t trip) const {
-    return length_ > 0 ? Place::at(column(trip), length_) : Place{0, 0};
-  }
-  [[nodiscard]] NL_DEVICE Address address(int operand, int64_t trip) const {
-    return start_[operand] + column(trip) * plan_.along.stride[operand];
-  }
-  [[nodiscard]] NL_DEVICE Packet load(int input, int64_t trip) const {
-    if (place(trip).remaining == 0) return {};
-    return load_packet<kSize>(address(input, trip), plan_.along.stride[input], place(trip));
-  }
-  [[nodiscard]] NL_DEVICE Packet& slot(int input, int trip) const {
-    return cache_[(trip * kInputs + input) * kBlockThreads];
-  }
-
-  const RowPlan& plan_;
-  Packet* cache_;
-  Address start_[kOperands];
-  int64_t length_;  // 0 for a thread that has no row.
-  int first_column_;
-};
 
 template <class Pass, int kSize, class Inputs = std::make_index_sequence<Pass::kInputs>>
 struct RowBody;
 
 template <class Pass, int kSize, size_t... kIn>
 struct RowBody<Pass, kSize, std::index_sequence<kIn...>> {
-  static constexpr int kThreads = kBlockThreads;
-  static constexpr int kCount = Run<kSize>::kCount;
-  using Threads = Block<kThreads>;
   using F = decltype(Pass::f);
-  using T = ComputeOfSize<kSize>;
-  using V = Scalar<T>;
-  using Values = Run<kSize>;
-  using Share = RowShare<Pass::kInputs, Pass::kOperands, kSize>;
+  // The packets, or the terms made of them, take at most 32 registers. A block of 1024 has 64.
+  static constexpr int kHeld = Pass::kInputs == 3 ? 2 : Pass::kInputs == 2 || kSize == 2 ? 4 : 8;
+  static constexpr int kMostBlockBits = kSize == 8 || Pass::kInputs == 3 ? 9 : 10;
+  static constexpr int kMostThreads = 1 << kMostBlockBits;
 
   RowPlan plan;
   Pass pass;
 
-  struct Sums {
-    Sum of[F::kSums];
-  };
-
-  NL_DEVICE void operator()(const Threads& block) const {
-    const auto share = [&](int thread) {
-      return Share(plan, block.index(), thread, block.template shared<Packet>());
-    };
+  NL_DEVICE void operator()() const {
+    const Threads team = {plan.grid.block_bits, plan.grid.cluster_bits};
     const int lanes = ((1 << plan.lane_bits) - 1) << plan.lane_shift;
 
-    Threads::Each<T> max;
-    block.each_thread([&](int thread) {
-      if (plan.cache_bytes > 0) share(thread).fill_cache();
-      max[thread] = find_max(share(thread));
+    typename Threads::template Each<Held> held;
+    typename Threads::template Each<T> max;
+    team.each_thread([&](int thread) {
+      held[thread].share = Share(plan, team.index(), thread);
+      held[thread].load();
+      max[thread] = find_max(held[thread]);
     });
-    if constexpr (F::kFindsMax) combine(block, max, lanes, [](T& a, T b) { a = b > a ? b : a; });
+    if constexpr (F::kFindsMax) combine(team, max, lanes, [](T& a, T b) { a = b > a ? b : a; });
 
-    Threads::Each<Sums> sums;
-    block.each_thread([&](int thread) { sums[thread] = add_terms(share(thread), max[thread]); });
-    combine(block, sums, lanes, [](Sums& a, const Sums& b) {
+    typename Threads::template Each<Sums> sums;
+    team.each_thread([&](int thread) { sums[thread] = add_terms(held[thread], max[thread]); });
+    combine(team, sums, lanes, [](Sums& a, const Sums& b) {
       NL_UNROLL for (int s = 0; s < F::kSums; ++s) a.of[s].add(b.of[s]);
     });
 
-    block.each_thread([&](int thread) { apply(share(thread), max[thread], sums[thread]); });
+    team.each_thread([&](int thread) { apply(held[thread], max[thread], sums[thread]); });
   }
 
  private:
-  [[nodiscard]] NL_DEVICE T find_max(const Share& share) const {
-    V max = -Format<T>::kInfinity;
-    if constexpr (F::kFindsMax) {
-      share.each_packet([&](const Values* in, Place place, int64_t /*trip*/) {
-        NL_UNROLL for (int e = 0; e < kCount; ++e) {
-          if (place.holds(e)) max = at_least(max, pass.f.key(V(in[0].value[e])));
-        }
-      });
+  using Threads = Team<kMostThreads, true>;
+  using T = ComputeOfSize<kSize>;
+  using V = Scalar<T>;
+  using Values = Run<kSize>;
+  using Share = RowShare<Pass::kInputs, Pass::kOperands, kSize, kHeld>;
+  static constexpr int kCount = Values::kCount;
+
+  struct Held {
+    Share share;
+    Packet packets[kHeld][Pass::kInputs];
+    Values wide_terms[kHeld];  // Kept terms take their packets' place, unless those are 16-bit.
+
+    NL_DEVICE void load() { share.load(packets); }
+  };
+
+  struct Sums {
+    SumOf<T> of[F::kSums];
+  };
+
+  // Calls visit() on each round, from the one that is held, so a row of one round is read once.
+  // Stages go to and fro, which also finds the most of a longer row in the cache.
+  template <class Visit, class Prepare>
+  NL_DEVICE void each_round(Held& held, int step, Visit visit, Prepare prepare) const {
+    NL_NO_UNROLL for (uint32_t round = 1;; ++round) {
+      visit();
+      if (round == plan.rounds) return;
+      held.share.move_rounds(step);
+      held.load();
+      prepare();
     }
-    return max.part[0];
   }
 
-  [[nodiscard]] NL_DEVICE Sums add_terms(const Share& share, T max) const {
+  [[nodiscard]] NL_DEVICE Values input(const Held& held, int p, int i) const {
+    return Values::unpack(held.packets[p][i], plan.loop.dtype[0]);
+  }
+
+  [[nodiscard]] NL_DEVICE T find_max(Held& held) const {
+    T max = -Format<T>::kInfinity;
+    if constexpr (F::kFindsMax) {
+      const auto visit = [&] {
+        NL_UNROLL for (int p = 0; p < kHeld; ++p) {
+          if (!held.share.uses(p)) break;
+          Values keys = input(held, p, 0);
+          NL_UNROLL for (T& x : keys.value) x = pass.f.key(V(x)).part[0];
+          held.share.pad(keys, p, -Format<T>::kInfinity);
+          NL_UNROLL for (const T key : keys.value) max = fmax(max, key);
+        }
+      };
+      each_round(held, 1, visit, [] {});
+    }
+    return max;
+  }
+
+  template <class Constants>
+  NL_DEVICE void make_terms(Held& held, const Constants& constants, Sums& sums) const {
+    NL_UNROLL for (int p = 0; p < kHeld; ++p) {
+      held.wide_terms[p] = {};
+      if (held.share.uses(p)) {
+        Values terms[F::kSums];
+        const Values in[] = {input(held, p, kIn)...};
+        NL_UNROLL for (int e = 0; e < kCount; ++e) {
+          const auto results = pass.f.terms(constants, V(in[kIn].value[e])...);
+          NL_UNROLL for (int s = 0; s < F::kSums; ++s) terms[s].value[e] = results.lanes[s].part[0];
+        }
+        NL_UNROLL for (int s = 0; s < F::kSums; ++s) {
+          held.share.pad(terms[s], p, 0);
+          NL_UNROLL for (const T term : terms[s].value) sums.of[s].add_term(term);
+        }
+        held.wide_terms[p] = terms[0];
+        if constexpr (F::kKeepsTerm && kSize > 2) held.packets[p][0] = terms[0].pack({});
+      }
+    }
+  }
+
+  [[nodiscard]] NL_DEVICE Sums add_terms(Held& held, T max) const {
     const auto constants = pass.f.start(V(max));
     Sums sums = {};
-    share.each_packet([&](const Values* in, Place place, int64_t /*trip*/) {
-      NL_UNROLL for (int e = 0; e < kCount; ++e) {
-        const auto terms = pass.f.terms(constants, V(in[kIn].value[e])...);
-        NL_UNROLL for (int s = 0; s < F::kSums; ++s) sums.of[s].add_term(
-            place.holds(e) ? terms.lanes[s].part[0] : T{0});
-      }
-    });
+    each_round(
+        held, F::kFindsMax ? -1 : 1, [&] { make_terms(held, constants, sums); }, [] {});
     return sums;
   }
 
-  NL_DEVICE void apply(const Share& share, T max, const Sums& sums) const {
+  NL_DEVICE void apply(Held& held, T max, const Sums& sums) const {
     Results<V, F::kSums> totals;
     NL_UNROLL for (int s = 0; s < F::kSums; ++s) totals.lanes[s] = sums.of[s].value();
-    const auto constants = pass.f.start(V(max));
-    const auto finished = pass.f.finish(constants, totals);
-    const auto results_of = [&](auto... in) {
-      if constexpr (F::kKeepsTerm) {
-        return pass.f.apply(finished, pass.f.terms(constants, in...).lanes[0]);
-      } else {
-        return pass.f.apply(finished, in...);
+    const auto finished = pass.f.finish(pass.f.start(V(max)), totals);
+    const auto visit = [&] {
+      NL_UNROLL for (int p = 0; p < kHeld; ++p) {
+        if (!held.share.uses(p)) break;
+        const Values in[] = {
+            (F::kKeepsTerm && kSize == 2 ? held.wide_terms[p] : input(held, p, kIn))...};
+        Values out[Pass::kOutputs];
+        NL_UNROLL for (int e = 0; e < kCount; ++e) {
+          const auto results = pass.f.apply(finished, V(in[kIn].value[e])...);
+          NL_UNROLL for (int i = 0; i < Pass::kOutputs; ++i) out[i].value[e] =
+              results.lanes[i].part[0];
+        }
+        NL_UNROLL for (int i = 0; i < Pass::kOutputs; ++i)
+            held.share.store(out[i], Pass::kInputs + i, p);
       }
     };
-    share.each_packet([&](const Values* in, Place /*place*/, int64_t trip) {
-      Values out[Pass::kOutputs];
-      NL_UNROLL for (int e = 0; e < kCount; ++e) {
-        const auto results = results_of(V(in[kIn].value[e])...);
-        NL_UNROLL for (int i = 0; i < Pass::kOutputs; ++i) out[i].value[e] =
-            results.lanes[i].part[0];
-      }
-      NL_UNROLL for (int i = 0; i < Pass::kOutputs; ++i)
-          share.store(out[i], Pass::kInputs + i, trip);
+    each_round(held, F::kFindsMax ? 1 : -1, visit, [&] {
+      Sums unused = {};
+      if constexpr (F::kKeepsTerm) make_terms(held, pass.f.start(V(max)), unused);
     });
   }
 };

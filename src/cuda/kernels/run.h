@@ -43,8 +43,29 @@ struct Run {
     return packet;
   }
 
+  // Sets the elements that lie outside the row.
+  NL_DEVICE void pad(Place place, T padding) {
+    const uint32_t inside = place.mask();
+    NL_UNROLL for (int i = 0; i < kCount; ++i) value[i] =
+        (inside >> i & 1) != 0 ? value[i] : padding;
+  }
+
+  static NL_DEVICE Run repeated(Address address, DType dtype) {
+    T one;
+    if (kSize > 2 || dtype == DType::kFloat32) {
+      one = at_address<const T>(address);
+    } else {
+      const auto bits = at_address<const uint16_t>(address);
+      one = dtype == DType::kFloat16 ? widen(Float16{bits}) : widen(BFloat16{bits});
+    }
+    Run run;
+    NL_UNROLL for (T& x : run.value) x = one;
+    return run;
+  }
+
   // A weight may be float32 beside 16-bit data, and is then two packets.
   static NL_DEVICE Run load_weight(Address address, int64_t stride, Place place, DType dtype) {
+    if (stride == 0 && address != 0 && place.remaining > 0) return repeated(address, dtype);
     if constexpr (kSize == 2) {
       if (dtype == DType::kFloat32) {
         const Packet halves[] = {load_packet<4>(address, stride, place),

@@ -8,9 +8,8 @@ namespace nonlin::cuda {
 
 template <class Pass, int kSize>
 struct SumBody {
-  static constexpr int kThreads = kBlockThreads;
+  static constexpr int kMostThreads = kBlockThreads;
   static constexpr int kCount = Run<kSize>::kCount;
-  using Threads = Block<kThreads>;
   using Share = TileShare<Pass, kSize>;
 
   TilePlan plan;
@@ -22,19 +21,23 @@ struct SumBody {
     Sum sum[kCount];
   };
 
-  NL_DEVICE void operator()(const Threads& block) const {
+  NL_DEVICE void operator()() const {
+    const Block block = this_block();
     uint32_t group = block.index();
     const uint32_t part = sums.parts.split(group);
     const uint32_t first_tile = group * sums.group_tiles;
-    Threads::Each<Columns> columns;
+    Block::Each<Columns> columns;
     block.each_thread([&](int thread) { columns[thread] = sum_tiles(first_tile, part, thread); });
 
     // Threads that differ only in these bits work on the same channels.
     const int axis = sums.channel_axis;
     const int column_mask = (1 << plan.column_bits) - 1;
-    const int mask = axis == 0 ? ~column_mask : axis == 1 ? column_mask : ~0;
+    const int mask = (axis == 0   ? ~column_mask
+                      : axis == 1 ? column_mask
+                                  : ~0) &
+                     (kBlockThreads - 1);
     for (int e = 0; e < (axis == 0 ? kCount : 1); ++e) {
-      Threads::Each<Sum> total;
+      Block::Each<Sum> total;
       block.each_thread([&](int thread) {
         Sum sum = {};
         NL_UNROLL for (int i = 0; i < kCount; ++i) {
@@ -54,13 +57,11 @@ struct SumBody {
  private:
   [[nodiscard]] NL_DEVICE Columns sum_tiles(uint32_t first_tile, uint32_t part, int thread) const {
     Columns columns = {};
-    for (uint32_t tile = part; tile < sums.group_tiles; tile += sums.parts.divisor) {
+    NL_NO_UNROLL for (uint32_t tile = part; tile < sums.group_tiles; tile += sums.parts.divisor) {
       const Share share(plan, first_tile + tile, thread);
       Run<kSize> terms = {};
       share.apply(pass, &terms);
-      NL_UNROLL for (int e = 0; e < kCount; ++e) {
-        columns.sum[e].add_term(share.place(0).holds(e) ? terms.value[e] : 0);
-      }
+      NL_UNROLL for (int e = 0; e < kCount; ++e) columns.sum[e].add_term(terms.value[e]);
     }
     return columns;
   }

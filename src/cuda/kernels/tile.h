@@ -3,8 +3,9 @@
 
 #include <utility>
 
+#include "cuda/kernels/launch.h"
 #include "cuda/kernels/run.h"
-#include "lanes/scalar_unit.h"
+#include "cuda/kernels/unit.h"
 
 namespace nonlin::cuda {
 
@@ -15,62 +16,69 @@ class TileShare {
   static constexpr int kPackets = packets_per_thread(Pass::kInputs);
 
   NL_DEVICE TileShare(const TilePlan& plan, uint32_t tile, int thread) : plan_(plan) {
-    const Loop& loop = plan.loop;
-    NL_UNROLL for (int i = 0; i < Pass::kOperands; ++i) start_[i] =
-        reinterpret_cast<Address>(loop.data[i]);
-    uint32_t tile_column = 0;
-    uint32_t tile_row = 0;
-    for (int g = 0; g < plan.grid_rank; ++g) {
-      const int axis = plan.grid_axis[g];
-      const uint32_t position = g + 1 < plan.grid_rank ? plan.grid_size[g].split(tile) : tile;
-      if (axis == 0) {
-        tile_column = position;
-      } else if (axis == 1) {
-        tile_row = position;
-      } else {
-        move(axis, position);
-      }
+    if (plan.flat) {
+      row = 0;
+      column = int64_t{tile} * (kPackets * kBlockThreads * Values::kCount) +
+               (thread * Values::kCount - plan.head);
+      NL_UNROLL for (Address& start : start_) start = column * kSize;
+    } else {
+      locate(tile, thread);
     }
-    const int bits = plan.column_bits;
-    column = ((int64_t{tile_column} * kPackets << bits) + (thread & ((1 << bits) - 1))) *
-                 Values::kCount -
-             plan.head;
-    row = (int64_t{tile_row} << (kBlockBits - bits)) + (thread >> bits);
-    if (row > 0) move(1, row);
-    move(0, column);
-  }
-
-  [[nodiscard]] NL_DEVICE Place place(int packet) const {
-    const Axis* axes = plan_.loop.axes;
-    return Place::at(column + packet * packet_distance(), row < axes[1].size ? axes[0].size : 0);
+    NL_UNROLL for (int i = 0; i < Pass::kOperands; ++i) start_[i] +=
+        reinterpret_cast<Address>(plan.loop.data[i]);
   }
 
   // Applies the pass and stores its results, except that the last output goes to `terms` if that is
   // not null. All loads are issued before anything waits for one.
   NL_DEVICE void apply(const Pass& pass, Values* terms = nullptr) const {
-    if (place(0).remaining == 0) return;
+    const Axis* axes = plan_.loop.axes;
+    const int64_t left = axes[0].size - column;
+    if (row >= axes[1].size || left <= 0) return;
+    const bool whole = column >= 0 && left >= (kPackets - 1) * pitch() + Values::kCount;
+    const bool regular = whole && (plan_.regular | Pass::kWeights) == (1U << Pass::kOperands) - 1;
+    const auto is_regular = [&](int i) {
+      return regular && (!is_weight(i) || (plan_.regular >> i & 1) != 0);
+    };
+
     Packet packets[kPackets][Pass::kInputs];
-    NL_UNROLL for (int p = 0; p < kPackets; ++p) {
-      NL_UNROLL for (int i = 0; i < Pass::kInputs; ++i) {
-        if (!is_weight(i)) packets[p][i] = load_packet<kSize>(address(i, p), stride(i), place(p));
+    const auto each_input = [](auto visit) {
+      NL_UNROLL for (int p = 0; p < kPackets; ++p) {
+        NL_UNROLL for (int i = 0; i < Pass::kInputs; ++i) visit(i, p);
       }
+    };
+    const auto load_regular = [&](int i, int p) {
+      return at_address<const Packet>(regular_address(i, p));
+    };
+    if (regular) {
+      each_input(
+          [&](int i, int p) { packets[p][i] = is_regular(i) ? load_regular(i, p) : Packet{}; });
+    } else {
+      each_input([&](int i, int p) {
+        packets[p][i] =
+            is_weight(i) ? Packet{} : load_packet<kSize>(address(i, p), stride(i), place(p));
+      });
     }
+
     NL_UNROLL for (int p = 0; p < kPackets; ++p) {
       Values in[Pass::kInputs];
       NL_UNROLL for (int i = 0; i < Pass::kInputs; ++i) {
-        in[i] = is_weight(i) ? Values::load_weight(address(i, p), stride(i), place(p), dtype(i))
-                             : Values::unpack(packets[p][i], dtype(i));
+        in[i] = is_weight(i) && !is_regular(i)
+                    ? Values::load_weight(address(i, p), stride(i), place(p), dtype(i))
+                    : Values::unpack(packets[p][i], dtype(0));
       }
       Values out[Pass::kOutputs];
       evaluate(pass, in, out, std::make_index_sequence<Pass::kInputs>{});
       NL_UNROLL for (int i = Pass::kInputs; i < Pass::kOperands; ++i) {
-        const Values& result = out[i - Pass::kInputs];
+        Values& result = out[i - Pass::kInputs];
         if (terms != nullptr && i == Pass::kOperands - 1) {
+          if (!whole) result.pad(place(p), 0);
           *terms = result;
-        } else if (is_weight(i)) {
+        } else if (is_weight(i) && !is_regular(i)) {
           result.store_weight(address(i, p), stride(i), place(p), dtype(i));
+        } else if (const Packet packet = result.pack(dtype(0)); is_regular(i)) {
+          store_words(regular_address(i, p), packet.word);
         } else {
-          store_packet<kSize>(result.pack(dtype(i)), address(i, p), stride(i), place(p));
+          store_packet<kSize>(packet, address(i, p), stride(i), place(p));
         }
       }
     }
@@ -84,9 +92,32 @@ class TileShare {
   static NL_DEVICE void evaluate(const Pass& pass, const Values* in, Values* out,
                                  std::index_sequence<kI...> /*inputs*/) {
     NL_UNROLL for (int e = 0; e < Values::kCount; ++e) {
-      const auto results = pass(Scalar<typename Values::T>(in[kI].value[e])...);
+      const auto results = pass(LanesOfSize<kSize>(in[kI].value[e])...);
       NL_UNROLL for (int i = 0; i < Pass::kOutputs; ++i) out[i].value[e] = results.lanes[i].part[0];
     }
+  }
+
+  NL_DEVICE void locate(uint32_t tile, int thread) {
+    uint32_t tile_column = 0;
+    uint32_t tile_row = 0;
+    NL_NO_UNROLL for (int g = 0; g < plan_.grid_rank; ++g) {
+      const int axis = plan_.grid_axis[g];
+      const uint32_t position = g + 1 < plan_.grid_rank ? plan_.grid_size[g].split(tile) : tile;
+      if (axis == 0) {
+        tile_column = position;
+      } else if (axis == 1) {
+        tile_row = position;
+      } else {
+        move(axis, position);
+      }
+    }
+    const int bits = plan_.column_bits;
+    column = ((int64_t{tile_column} * kPackets << bits) + (thread & ((1 << bits) - 1))) *
+                 Values::kCount -
+             plan_.head;
+    row = (int64_t{tile_row} << (kBlockBits - bits)) + (thread >> bits);
+    move(1, row);
+    move(0, column);
   }
 
   NL_DEVICE void move(int axis, int64_t steps) {
@@ -97,29 +128,35 @@ class TileShare {
   static NL_DEVICE constexpr bool is_weight(int operand) {
     return (Pass::kWeights >> operand & 1) != 0;
   }
-  [[nodiscard]] NL_DEVICE int packet_distance() const {
-    return Values::kCount << plan_.column_bits;
+  // The elements from one of its packets to the next.
+  [[nodiscard]] NL_DEVICE int pitch() const { return Values::kCount << plan_.column_bits; }
+  [[nodiscard]] NL_DEVICE Place place(int packet) const {
+    return Place::at(column + packet * pitch(), plan_.loop.axes[0].size);
   }
   [[nodiscard]] NL_DEVICE int64_t stride(int operand) const {
     return plan_.loop.axes[0].stride[operand];
   }
   [[nodiscard]] NL_DEVICE DType dtype(int operand) const { return plan_.loop.dtype[operand]; }
   [[nodiscard]] NL_DEVICE Address address(int operand, int packet) const {
-    return start_[operand] + packet * packet_distance() * stride(operand);
+    return start_[operand] + packet * pitch() * stride(operand);
+  }
+  [[nodiscard]] NL_DEVICE Address regular_address(int operand, int packet) const {
+    return start_[operand] + static_cast<uint32_t>(packet * pitch() * kSize);
   }
 
   const TilePlan& plan_;
-  Address start_[Pass::kOperands];
+  Address start_[Pass::kOperands] = {};
 };
 
 // The kernel of an elementwise pass: a tile per block.
 template <class Pass, int kSize>
 struct MapBody {
-  static constexpr int kThreads = kBlockThreads;
+  static constexpr int kMostThreads = kBlockThreads;
   TilePlan plan;
   Pass pass;
 
-  NL_DEVICE void operator()(const Block<kThreads>& block) const {
+  NL_DEVICE void operator()() const {
+    const Block block = this_block();
     block.each_thread(
         [&](int thread) { TileShare<Pass, kSize>(plan, block.index(), thread).apply(pass); });
   }

@@ -28,16 +28,12 @@ namespace {
 constexpr size_t kSparseBytes = size_t{1} << 30;
 constexpr size_t kAlignment = 256;
 constexpr size_t kLaunchesKept = 64;
-// Shared memory as on Hopper, and what is left of the first 48 KiB beside a kernel's static part.
-constexpr int kSharedBytes = 227 << 10;
-constexpr size_t kPlainSharedBytes = 38 << 10;
 
 proof::Random chance(1);
 int current_device = 0;
 cudaError_t last_error = cudaSuccess;
 EmulatedQueue default_stream;
 std::map<void*, size_t> sparse_sizes;
-std::map<const void*, size_t> shared_limits;
 
 cudaError_t failed(cudaError_t error) { return last_error = error; }
 
@@ -59,16 +55,14 @@ std::vector<uint32_t> blocks_to_run(uint32_t blocks) {
   return chosen;
 }
 
-void run_grid(const Kernel& kernel, const void* body, uint32_t blocks, uint32_t threads,
-              size_t shared_bytes) {
-  schedule.shared = std::vector<char>(shared_bytes);
-  schedule.order.resize(threads);
+void run_grid(const Kernel& kernel, const void* body, const Launch& launch) {
+  schedule.block_threads = launch.block_threads;
+  schedule.order.resize(size_t{launch.block_threads} * launch.cluster_blocks);
   std::iota(schedule.order.begin(), schedule.order.end(), 0);
   std::shuffle(schedule.order.begin(), schedule.order.end(), chance);
-  for (const uint32_t block : blocks_to_run(blocks)) {
-    schedule.block = block;
-    std::ranges::fill(schedule.shared, -1);
-    kernel.run_block(body);
+  for (const uint32_t team : blocks_to_run(launch.blocks / launch.cluster_blocks)) {
+    schedule.team = team;
+    kernel.run_team(body);
   }
 }
 
@@ -121,14 +115,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*attribute*/, int /*device*/) {
-  *value = kSharedBytes;
-  return cudaSuccess;
-}
-
-cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute /*attribute*/, int value) {
-  if (value > kSharedBytes) return failed(cudaErrorInvalidConfiguration);
-  shared_limits[kernel] = value;
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*kernel*/) {
+  attributes->ptxVersion = controls().ptx_version;
   return cudaSuccess;
 }
 
@@ -162,23 +150,27 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
   return cudaSuccess;
 }
 
-cudaError_t cudaLaunchKernel(const void* kernel, dim3 blocks, dim3 threads, void** arguments,
-                             size_t shared_bytes, cudaStream_t stream) {
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel,
+                                void** arguments) {
   const cudaError_t injected = std::exchange(controls().next_launch_error, cudaSuccess);
   if (injected != cudaSuccess) return failed(injected);
-  if (blocks.x == 0 || blocks.x > INT32_MAX || threads.x == 0 || threads.x > 1024 ||
-      shared_bytes > std::max(kPlainSharedBytes, shared_limits[kernel])) {
+  const Launch launch = {current_device, config->stream, config->gridDim.x, config->blockDim.x,
+                         config->numAttrs > 0 ? config->attrs->val.clusterDim.x : 1};
+  if (launch.blocks == 0 || launch.blocks > INT32_MAX || launch.block_threads > 1024 ||
+      launch.cluster_blocks > (controls().ptx_version >= 90 ? 8 : 1) ||
+      launch.blocks % launch.cluster_blocks != 0) {
     return failed(cudaErrorInvalidConfiguration);
   }
   std::vector<Launch>& launches = controls().launches;
   if (launches.size() == kLaunchesKept) launches.erase(launches.begin());
-  launches.push_back({current_device, stream, blocks.x, shared_bytes});
+  launches.push_back(launch);
 
   const auto* code = static_cast<const Kernel*>(kernel);
   const auto* bytes = static_cast<const char*>(arguments[0]);
-  queue_of(stream).work.emplace_back([=, body = std::vector(bytes, bytes + code->body_size)] {
-    run_grid(*code, body.data(), blocks.x, threads.x, shared_bytes);
-  });
+  queue_of(launch.stream)
+      .work.emplace_back([=, body = std::vector(bytes, bytes + code->body_size)] {
+        run_grid(*code, body.data(), launch);
+      });
   return cudaSuccess;
 }
 

@@ -18,17 +18,19 @@ struct Launch {
   int device;
   cudaStream_t stream;
   uint32_t blocks;
-  size_t shared_bytes;
+  uint32_t block_threads;
+  uint32_t cluster_blocks;
 };
 
 // Tests read and set these.
 struct Controls {
   std::vector<Launch> launches;  // The latest ones.
   cudaError_t next_launch_error = cudaSuccess;
+  int ptx_version = 90;  // Clusters need 90.
 };
 Controls& controls();
 
-// The running block. Each launch draws a new order of blocks and of threads.
+// The running block or cluster. Each launch draws a new order of those and of threads.
 struct Schedule {
   // Calls work(context, thread) for every thread.
   void each_thread(void (*work)(void*, int), void* context);
@@ -39,16 +41,16 @@ struct Schedule {
   [[noreturn]] static void broken(const char* rule);
 
   std::vector<int> order;
-  std::vector<char> shared;  // Exactly what the launch asked for.
-  uint32_t block = 0;
+  uint32_t block_threads = 0;
+  uint32_t team = 0;
   int thread = -1;  // Outside of each_thread.
 };
 extern Schedule schedule;
 
-// What cudaLaunchKernel's first argument points to.
+// What a kernel's address points to.
 struct Kernel {
   size_t body_size;
-  void (*run_block)(const void* body);
+  void (*run_team)(const void* body);
 };
 
 }  // namespace emulator

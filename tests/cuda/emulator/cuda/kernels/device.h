@@ -1,9 +1,11 @@
-// Stands in for src/cuda/kernels/device.h: a block's threads take turns, in a shuffled order.
+// Stands in for src/cuda/kernels/device.h: a team's threads take turns, in a shuffled order.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <vector>
 
 #include "cuda/runtime.h"
 #include "emulator.h"
@@ -11,6 +13,7 @@
 #define NL_DEVICE inline
 #define NL_DEVICE_CALL inline __attribute__((noinline))
 #define NL_UNROLL
+#define NL_NO_UNROLL
 
 namespace nonlin::cuda {
 
@@ -24,26 +27,43 @@ inline void store_words(uint64_t address, const uint32_t (&words)[4]) {
   std::memcpy(at_address<uint32_t[4]>(address), words, sizeof(words));
 }
 
-template <int kThreads>
-struct Block {
+// The GPU's is only known to be within 1 ULP, so this one errs by as much as it may.
+inline float approximate_reciprocal(float x) {
+  const auto flushed = [](float v) { return std::fpclassify(v) == FP_SUBNORMAL ? v * 0 : v; };
+  const double exact = 1.0 / flushed(x);
+  const auto nearest = static_cast<float>(exact);
+  if (nearest == exact || !std::isnormal(nearest)) return flushed(nearest);
+  return flushed(std::nextafter(nearest, nearest < exact ? INFINITY : -INFINITY));
+}
+
+template <int kMostThreads, bool kClustered>
+struct Team {
   template <class T>
   class Each {
    public:
     // A register starts as garbage. This garbage is NaN.
-    Each() { std::memset(static_cast<void*>(values_), 0xff, sizeof(values_)); }
+    Each() : values_(emulator::schedule.order.size()) {
+      std::memset(static_cast<void*>(values_.data()), 0xff, values_.size() * sizeof(T));
+    }
     T& operator[](int thread) { return values_[own(thread)]; }
     const T& operator[](int thread) const { return values_[own(thread)]; }
 
    private:
-    friend Block;
-    T values_[kThreads];
+    friend Team;
+    std::vector<T> values_;
   };
 
-  [[nodiscard]] uint32_t index() const { return emulator::schedule.block; }
+  int block_bits;
+  int cluster_bits;
 
-  template <class T>
-  [[nodiscard]] T* shared() const {
-    return reinterpret_cast<T*>(emulator::schedule.shared.data());
+  [[nodiscard]] uint32_t index() const {
+    const emulator::Schedule& schedule = emulator::schedule;
+    emulator::Schedule::require(
+        schedule.block_threads == 1U << block_bits && 1 << block_bits <= kMostThreads &&
+            schedule.order.size() == schedule.block_threads << cluster_bits &&
+            (kClustered || cluster_bits == 0),
+        "a team has the shape that it was launched with");
+    return schedule.team;
   }
 
   template <class Work>
@@ -53,14 +73,22 @@ struct Block {
   }
 
   template <class T>
-  [[nodiscard]] Each<T> exchange(const Each<T>& value, int bit) const {
-    static_assert(sizeof(T) % 4 == 0 && std::is_trivially_copyable_v<T>, "shuffles move words");
-    emulator::Schedule::require(emulator::schedule.thread < 0, "all threads exchange together");
-    emulator::Schedule::require(bit > 0 && bit < kThreads && (bit & (bit - 1)) == 0,
-                                "an exchange is across one bit of a thread's index");
+  [[nodiscard]] Each<T> shuffle(const Each<T>& value, int bit) const {
+    static_assert(sizeof(T) % 4 == 0, "shuffles move words");
+    return fetch(value, kWarp - 1, [bit](int thread) { return thread ^ bit; });
+  }
+
+  template <class T, class Source>
+  [[nodiscard]] Each<T> fetch(const Each<T>& value, int reach, Source source) const {
+    static_assert(std::is_trivially_copyable_v<T>);
+    emulator::Schedule::require(emulator::schedule.thread < 0, "all threads meet together");
     Each<T> other;
-    for (int thread = 0; thread < kThreads; ++thread) {
-      other.values_[thread] = value.values_[thread ^ bit];
+    const auto threads = static_cast<int>(other.values_.size());
+    for (int thread = 0; thread < threads; ++thread) {
+      const int from = source(thread);
+      emulator::Schedule::require(from < threads && ((from ^ thread) & ~reach) == 0,
+                                  "a thread fetches within its reach");
+      other.values_[thread] = value.values_[from];
     }
     return other;
   }
@@ -74,12 +102,10 @@ struct Block {
 };
 
 template <class Body>
-void launch(const Body& body, uint32_t blocks, void* stream, uint32_t shared_bytes = 0) {
-  static_assert(sizeof(Body) <= 4096, "too large for a kernel's argument");
+const void* kernel_of() {
   static constexpr emulator::Kernel kKernel = {
-      sizeof(Body),
-      [](const void* copy) { (*static_cast<const Body*>(copy))(Block<Body::kThreads>{}); }};
-  launch_kernel(&kKernel, &body, blocks, Body::kThreads, shared_bytes, stream);
+      sizeof(Body), [](const void* copy) { (*static_cast<const Body*>(copy))(); }};
+  return &kKernel;
 }
 
 }  // namespace nonlin::cuda
