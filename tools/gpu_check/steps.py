@@ -14,11 +14,12 @@ from pathlib import Path
 from gpu_check import pack
 from gpu_check.process import Command, Step
 
-# The oracle is slow, so the suite thins its sample, and compares with the CPU on a dense one.
-_AGAINST_THE_CPU = "*CpuBits.*:*Memory.*:Huge.*"
+# The oracle is slow, so the suite thins its sample, and compares with the CPU on a dense one. In 16
+# bits it cannot, and the oracle sees every input.
+_IN_FULL = "*CpuBits.*:*Memory.*:Huge.*:Accuracy.HoldsOnAll16Bit*float16:Rows.*"
 # By step: its GoogleTest filters, each with its NONLIN_TEST_THINNING.
 _THINNING = {
-    "suite": {_AGAINST_THE_CPU: 1, f"-{_AGAINST_THE_CPU}": 8},
+    "suite": {_IN_FULL: 1, f"-{_IN_FULL}": 8},
     "memcheck": {"*": 32},
     "racecheck": {"*": 64},
 }
@@ -172,6 +173,7 @@ class Check:
         return Step("python", commands, judge_pytest, self._unbuilt())
 
     def benchmark(self) -> Step:
-        options = ["--rehearse", "--rounds=1"] if self.rehearsal else []
+        options = ["--rehearse", "--rounds=1"] if self.rehearsal else ["--rounds=5"]
+        options.append(f"--json={self.build_dir / 'cuda.json'}")
         commands = self._python("nonlin", "bench", "--suite=cuda", *options)
         return Step("benchmark", commands, judge_benchmark, self._unbuilt())

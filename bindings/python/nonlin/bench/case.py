@@ -55,6 +55,7 @@ class Case:
     layout: str = "contiguous"
     sigma: float = 1.0
     device: str = "cpu"
+    columns: int | None = None  # The length of the last axis, where the usual one will not do.
 
     @property
     def op(self) -> nonlin.Op:
@@ -78,6 +79,8 @@ class Case:
         if self.layout in ALLOCATING and (self.pass_name, self.device) != ("forward", "cpu"):
             return None
         if self.layout == FROM_C and self.device != "cpu":
+            return None
+        if self.columns and self.size % self.columns:
             return None
         if self.size % 2 and any(result.role == "half" for result in self.op.outputs):
             return None

@@ -36,6 +36,7 @@ _DEFAULTS: dict[str, Sequence[Any]] = {
     "layouts": ("contiguous",),
     "sigmas": (1.0,),
     "device": ("cpu",),
+    "columns": (None,),
 }
 _CUDA_DEFAULTS: dict[str, Sequence[Any]] = _DEFAULTS | {"sizes": (256 * case.MI,)}
 
@@ -77,6 +78,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--sizes",
         type=_numbers(case.parse_size),
         help="such as 64,32Mi (default: 128Ki; 256Mi on CUDA)",
+    )
+    add(
+        "--columns",
+        type=_numbers(case.parse_size),
+        help="of a matrix of each size that they divide",
     )
     add("--threads", type=_numbers(_thread_count), help="such as 1,all (default: 1)")
     add("--sigmas", type=_numbers(float), help="the inputs' standard deviations (default: 1)")
@@ -122,7 +128,8 @@ def _rows(args: argparse.Namespace) -> list[Row]:
 def _rehearsed(row: Row) -> Row:
     if row.case.device != "cuda":
         return row
-    small = dataclasses.replace(row.case, size=_REHEARSAL_SIZE, device=case.STAND_IN)
+    size = max(_REHEARSAL_SIZE, row.case.columns or 0)
+    small = dataclasses.replace(row.case, size=size, device=case.STAND_IN)
     return dataclasses.replace(row, case=small)
 
 

@@ -18,12 +18,14 @@ from nonlin.bench.rows import BEST_PEER, Mean, Row
 
 Record = dict[str, Any]
 
-_KEYS = ("op", "pass", "dtype", "size", "threads", "layout", "sigma", "device")
+_KEYS = ("op", "pass", "dtype", "size", "threads", "layout", "sigma", "device", "columns")
 _NAMES = (*_KEYS[:3], "job")  # The columns that are aligned left.
 
 
 def _describe(row: Row) -> Record:
     record = dict(zip(_KEYS, dataclasses.astuple(row.case), strict=True))
+    if row.case.columns is None:
+        del record["columns"]
     return record | {"sigma": "nan"} if math.isnan(row.case.sigma) else record  # JSON has no NaN.
 
 
@@ -115,7 +117,7 @@ def _section(record: Record) -> str:
 
 
 def _cells(record: Record, names: Sequence[str], notes: dict[str, int]) -> dict[str, str]:
-    cells = {key: str(record[key]) for key in _KEYS} | {"size": format_size(record["size"])}
+    cells = {key: str(record.get(key, "")) for key in _KEYS} | {"size": format_size(record["size"])}
     if "limit" in record:
         cells["MiB per thread"] = f"{record['mib_per_thread']:.3f}"
         cells["target"] = f"under {record['limit']:g}"
@@ -165,7 +167,12 @@ def table(setting: Record, records: list[Record], averages: Sequence[Record] = (
             continue
         # What all rows share is said once.
         shared = [name for name in _KEYS[3:] if len({row[name] for row in rows}) == 1]
-        lines += ["", title, ", ".join(f"{name} {rows[0][name]}" for name in shared), ""]
+        lines += [
+            "",
+            title,
+            ", ".join(f"{name} {rows[0][name]}" for name in shared if rows[0][name]),
+            "",
+        ]
         lines += columns([{k: v for k, v in row.items() if k not in shared} for row in rows])
     if averages:
         lines.append("")

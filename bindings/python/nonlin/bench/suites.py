@@ -1,8 +1,10 @@
 """Named sets of rows, each with the target that it must meet."""
 
+import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+import nonlin
 from nonlin.bench import peers_suite
 from nonlin.bench.case import KI, MI, Case, variants
 from nonlin.bench.rows import SMOOTH, Mean, Row, both_passes
@@ -38,25 +40,39 @@ def _catalogue(threads: int) -> Iterator[Row]:
 
 
 def _cuda(threads: int) -> Iterator[Row]:
-    def rows(
-        ops: Sequence[str], passes: Sequence[str], layout: str, targets: Mapping[str, float]
-    ) -> Iterator[Row]:
+    def cases(
+        ops: Sequence[str], passes: Sequence[str], layout: str = "contiguous"
+    ) -> Iterator[Case]:
         for op, name, dtype in itertools.product(ops, passes, ("float32", "float16", "bfloat16")):
-            case = Case(op, name, dtype, 256 * MI, threads, layout, device="cuda").resolved()
-            if case and case.op.family != "row":
-                # Each graph takes seconds to compile, so a few rows stand for all.
-                compiled = op in ("gelu", "silu", "prelu") and dtype != "float16"
-                compiled &= layout == "contiguous" or (op, name) == ("gelu", "forward")
-                yield Row(case, targets, compared=("torch.compile",) * compiled)
+            if case := Case(op, name, dtype, 256 * MI, threads, layout, device="cuda").resolved():
+                yield case
+
+    def family(*names: str) -> list[str]:
+        return [op for op in variants() if nonlin.ops[op.partition(":")[0]].family in names]
 
     both = ("forward", "backward")
     dense = {"copy": 0.95, "torch": 1.0}
-    yield from rows(["prelu"], ["forward"], "contiguous", dense)
-    yield from rows(["prelu"], ["backward"], "contiguous", dense | {"torch": 2})
-    yield from rows([*_SMOOTH, "prelu"], ["double_backward"], "contiguous", {"torch": 2})
+    for case in cases(["prelu"], ["backward"]):
+        yield Row(case, dense | {"torch": 2}, group="`prelu` backward")
+    for case in cases([*_SMOOTH, "prelu"], ["double_backward"]):
+        yield Row(case, {"torch": 2}, group="double backward")
     for layout in ("transposed", "stride2"):
-        yield from rows([*_SMOOTH, "softshrink"], both, layout, {"torch": 1.0})
-    yield from rows([op for op in variants() if op != "prelu"], both, "contiguous", dense)
+        for case in cases([*_SMOOTH, "softshrink"], both, layout):
+            yield Row(case, {"torch": 1.0}, group="transposed and stride-2")
+    for case in cases(family("pointwise", "weighted"), both):
+        if (case.variant, case.pass_name) != ("prelu", "backward"):
+            yield Row(case, dense, group="dense")
+    for case in cases([op for op in family("row") if ":" not in op], both):
+        for columns in (128, KI, 4 * KI, 32 * KI, 128 * KI):
+            if case.variant == "softmax" or columns == 4 * KI:
+                long = dataclasses.replace(case, columns=columns)
+                yield Row(long, {"copy": 0.9}, compared=("torch",), group="softmax")
+    for case in cases(family("gated"), both):
+        # PyTorch's glu is one kernel already. A graph takes seconds to compile, so one dtype stands
+        # for all.
+        targets = dense | {"torch": 1.0 if case.variant == "glu" else 1.5}
+        level = {"torch.compile": 0.95} if case.dtype == "bfloat16" else {}
+        yield Row(case, targets | level, group="gated")
 
 
 # Each gives its rows for a thread count.

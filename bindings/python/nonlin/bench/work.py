@@ -16,6 +16,8 @@ _ROW_LENGTH = 4096
 
 def _shape(case: Case) -> Shape:
     """Batch, channels and positions for an op whose `dim` is 1; else a matrix."""
+    if case.columns:
+        return case.size // case.columns, case.columns
     if case.params.get("dim") == 1:
         channels = math.gcd(case.size, _CHANNELS)
         batch = math.gcd(case.size // channels, 4)
