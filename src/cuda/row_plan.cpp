@@ -9,8 +9,8 @@ namespace nonlin::cuda {
 namespace {
 
 constexpr int kLeastLaneBits = 2;  // Four packets are the 64 bytes that the memory moves at once.
-constexpr int kUsualBlockBits =
-    9;  // Two such blocks share a multiprocessor: one computes while the other waits.
+// Two such blocks share a multiprocessor: one computes while the other waits.
+constexpr int kUsualBlockBits = 9;
 
 }  // namespace
 
