@@ -48,8 +48,9 @@ struct Loop {
 };
 
 struct Job {
-  int op;        // Its index in the list.
-  bool by_rows;  // A row op, whose rows lie along `dim`.
+  int op;  // Its index in the list.
+  nonlin_family family;
+  bool costly;  // As its About says.
   PassId id;
   Params<double> params;
   Loop loop;

@@ -219,7 +219,8 @@ void validate(const Op& op, const nonlin_call& call, Job& job) {
   read_arguments(read_signature(op, call), call, args);
   const View& lead = lead_of(args);
   job.op = op.index;
-  job.by_rows = op.family == NONLIN_ROW;
+  job.family = op.about.family;
+  job.costly = op.about.costly;
   job.id = {static_cast<nonlin_pass>(call.pass), call.order, 0, lead.dtype};
   read_params(op.about, call, lead.rank, job);
   if (op.about.halves) check_halvable(lead, job.dim);

@@ -55,7 +55,7 @@ void run(Job& job) {
   if (!job.loop.writes()) return;
   if (job.loop.count == 0) return write_empty_sums(job);
   const Kernel kernel = isa.kernel[job.op](job.id);
-  if (job.by_rows) return run_rows(job, *kernel.rows, *isa.support);
+  if (job.family == NONLIN_ROW) return run_rows(job, *kernel.rows, *isa.support);
   run_elementwise(job, kernel, isa);
 }
 

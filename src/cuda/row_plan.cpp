@@ -9,6 +9,7 @@ namespace nonlin::cuda {
 namespace {
 
 constexpr int kLeastLaneBits = 2;  // Four packets are the 64 bytes that the memory moves at once.
+constexpr int kLeastBlockBits = 8;
 // Two such blocks share a multiprocessor: one computes while the other waits.
 constexpr int kUsualBlockBits = 9;
 
@@ -36,8 +37,8 @@ void make_row_plan(const Job& job, RowLimits limits, RowPlan& plan) {
   const int least_lane_bits = interleaved ? 0 : std::min(kLeastLaneBits, bits_to_cover(packets));
   const int wanted = std::clamp(bits_to_cover(divide_up(packets, limits.held)), least_lane_bits,
                                 limits.block_bits + limits.cluster_bits - least_row_bits);
-  plan.row_bits = std::clamp(kBlockBits - wanted, least_row_bits, most_row_bits);
-  plan.lane_bits = std::max(wanted, kBlockBits - plan.row_bits);
+  plan.row_bits = std::clamp(kLeastBlockBits - wanted, least_row_bits, most_row_bits);
+  plan.lane_bits = std::max(wanted, kLeastBlockBits - plan.row_bits);
   plan.lane_shift = interleaved ? plan.row_bits : 0;
   plan.rounds = grown_grid(1, divide_up(packets, limits.held << plan.lane_bits), job);
 

@@ -47,7 +47,7 @@ void run_rows(const Job& job) {
 }  // namespace
 
 void run(const Job& job) {
-  if (job.loop.writes()) job.by_rows ? run_rows(job) : run_elementwise(job);
+  if (job.loop.writes()) job.family == NONLIN_ROW ? run_rows(job) : run_elementwise(job);
 }
 
 size_t workspace_size(const Job& job) {

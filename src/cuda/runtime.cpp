@@ -12,7 +12,6 @@ namespace nonlin::cuda {
 
 namespace {
 
-constexpr int kPortableClusterBits = 3;
 constexpr int kFirstWithClusters = 90;
 
 template <class... Parts>
@@ -55,7 +54,7 @@ int most_cluster_bits(const void* kernel) {
   // Not the device's version: a new card may be running code that was compiled for an old one.
   cudaFuncAttributes attributes;
   check(cudaFuncGetAttributes(&attributes, kernel), "load the kernel");
-  return attributes.ptxVersion >= kFirstWithClusters ? kPortableClusterBits : 0;
+  return attributes.ptxVersion >= kFirstWithClusters ? kMostClusterBits : 0;
 }
 
 const char* device_name() {

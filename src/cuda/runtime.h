@@ -21,6 +21,8 @@ class DeviceScope {
 inline constexpr int kWarpBits = 5;
 inline constexpr int kWarp = 1 << kWarpBits;
 
+inline constexpr int kMostClusterBits = 3;  // What every card that has clusters allows.
+
 struct Grid {
   uint32_t blocks;
   int block_bits;    // A block has 2^this threads,

@@ -11,7 +11,7 @@ namespace nonlin::cuda {
 
 namespace {
 
-constexpr int64_t kTilesPerBlock = 8;    // At least, in a sum: finishing costs about one tile.
+constexpr int64_t kTilesPerBlock = 4;    // At least, in a sum: finishing costs about one tile.
 constexpr int64_t kEnoughBlocks = 2048;  // A few waves on the largest cards.
 
 // Aligns a dense loop's packets with its first output. A sum's order must not depend on addresses.
@@ -29,8 +29,11 @@ int choose_column_bits(const Loop& loop, int64_t thread_columns, bool transposed
   if (transposed) most = element_size == 2 ? 1 : 2;
   // Fewer channels to a block are fewer partial sums.
   if (channel_axis(loop) == 0) most = std::min(most, 5);
-  return std::clamp(std::min(bits_to_cover(thread_columns), most),
-                    std::max(0, kBlockBits - bits_to_cover(loop.axes[1].size)), kBlockBits);
+  int bits = std::min(bits_to_cover(thread_columns), most);
+  // A narrower tile may leave fewer threads idle at the end of each row.
+  const auto idle = [&] { return -thread_columns & ((1 << bits) - 1); };
+  while (bits > kWarpBits - 1 && 16 * idle() > thread_columns) --bits;
+  return std::clamp(bits, std::max(0, kBlockBits - bits_to_cover(loop.axes[1].size)), kBlockBits);
 }
 
 bool has_regular_packets(const TilePlan& plan, int operand, int element_size) {
@@ -40,18 +43,42 @@ bool has_regular_packets(const TilePlan& plan, int operand, int element_size) {
   return loop.axes[0].stride[operand] == element_size && bits % kPacketBytes == 0;
 }
 
+void shape_tile(const Job& job, bool transposed, TilePlan& plan) {
+  const Loop& loop = plan.loop;
+  const int element_size = size_of(job.id.dtype);
+  const int per_packet = kPacketBytes / element_size;
+  const int packets =
+      packets_per_thread(loop.inputs, element_size, job.costly, job.family == NONLIN_WEIGHTED);
+  const int64_t row_packets = divide_up(loop.axes[0].size + plan.head, per_packet);
+  // A thread's packets lie one below the other if they must share channels, or if rows are short.
+  const int channel = channel_axis(loop);
+  const bool stacked =
+      channel == 0 || (channel != 1 && row_packets < 4 * packets && loop.axes[1].size > 1);
+  const int across = stacked ? 1 : packets;
+  plan.column_bits =
+      choose_column_bits(loop, divide_up(row_packets, across), transposed, element_size);
+
+  const int columns = per_packet << plan.column_bits;
+  const int rows = kBlockThreads >> plan.column_bits;
+  plan.tile_columns = columns * across;
+  plan.tile_rows = rows * packets / across;
+  plan.step_columns = stacked ? 0 : columns;
+  plan.step_rows = stacked ? rows : 0;
+  for (int i = 0; i < loop.operands; ++i) {
+    plan.step_bytes[i] = stacked ? rows * loop.axes[1].stride[i] : columns * loop.axes[0].stride[i];
+  }
+}
+
 // Gives the number of tiles along the channels.
 int64_t plan_tiles(const Job& job, TilePlan& plan) {
   Loop& loop = plan.loop;
   simplify(loop);
   const bool transposed = choose_tile_axes(loop);
   const int element_size = size_of(job.id.dtype);
-  const int per_thread = kPacketBytes / element_size * packets_per_thread(loop.inputs);
   plan.head = head_of(loop, element_size);
-  const int64_t thread_columns = divide_up(loop.axes[0].size + plan.head, per_thread);
-  plan.column_bits = choose_column_bits(loop, thread_columns, transposed, element_size);
+  shape_tile(job, transposed, plan);
 
-  plan.flat = loop.count == loop.axes[0].size;
+  plan.flat = loop.count == loop.axes[0].size && plan.step_rows == 0;
   plan.regular = 0;
   for (int i = 0; i < loop.operands; ++i) {
     plan.flat &= loop.axes[0].stride[i] == element_size;
@@ -59,8 +86,8 @@ int64_t plan_tiles(const Job& job, TilePlan& plan) {
   }
 
   const auto tiles_along = [&](int axis) {
-    if (axis == 0) return divide_up(thread_columns, 1 << plan.column_bits);
-    return divide_up(loop.axes[axis].size, axis == 1 ? kBlockThreads >> plan.column_bits : 1);
+    if (axis == 0) return divide_up(loop.axes[0].size + plan.head, plan.tile_columns);
+    return divide_up(loop.axes[axis].size, axis == 1 ? plan.tile_rows : 1);
   };
   plan.tiles = 1;
   plan.grid_rank = 0;

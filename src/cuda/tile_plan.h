@@ -1,6 +1,6 @@
 // The launch plan of an elementwise pass: plain data, made on the host and read by the kernels.
 //
-// A packet is 16 bytes' worth of elements along axis 0. A tile has a packet or two for each thread
+// A packet is 16 bytes' worth of elements along axis 0. A tile has a few packets for each thread
 // of a block, laid over axes 0 and 1. Tiles are numbered below 2^31, so finding one takes only
 // 32-bit arithmetic, however large the tensor; only its offsets are 64-bit.
 #pragma once
@@ -15,8 +15,13 @@ inline constexpr int kBlockBits = 8;
 inline constexpr int kBlockThreads = 1 << kBlockBits;
 inline constexpr int kPacketBytes = 16;
 
-// With one input, a thread needs two packets in flight to keep the memory busy.
-NL_FN constexpr int packets_per_thread(int inputs) { return inputs == 1 ? 2 : 1; }
+// One packet a thread moves memory fastest. But where instructions are the limit, more of them
+// share the cost of finding the thread's place.
+NL_FN constexpr int packets_per_thread(int inputs, int element_size, bool costly, bool weighted) {
+  if (weighted) return inputs <= 3 ? 2 : 1;
+  if (!costly) return 1;
+  return inputs == 1 ? 4 : inputs == 2 && element_size == 2 ? 2 : 1;
+}
 
 inline int bits_to_cover(int64_t count) {
   return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
@@ -31,6 +36,12 @@ struct TilePlan {
   int head;          // Packets start this many elements before axis 0 does, to be aligned.
   bool flat;         // There is only axis 0, and every operand is dense along it.
   unsigned regular;  // A bit for each operand whose packets are dense and aligned.
+  // From one of a thread's packets to the next. One of the first two is zero.
+  int step_columns;
+  int step_rows;
+  int64_t step_bytes[kMaxOperands];
+  int tile_columns;
+  int tile_rows;
   uint32_t tiles;
 
   // The axes that have several tiles, from the one that changes fastest with a tile's number.

@@ -97,7 +97,7 @@ TEST_P(Memory, EachOperandMayHaveAnyAlignmentAndTail) {
 }
 
 TEST_P(Memory, ATailMayCrossIntoAnotherTile) {
-  for (const int64_t tile : {256 * packet, 512 * packet}) {
+  for (const int64_t tile : {256 * packet, 512 * packet, 1024 * packet}) {
     for (int64_t length = tile - packet; length <= tile + 1; ++length) {
       for (Call& call : calls({1, length}, -1)) {
         const Call reference = reference_result(call);

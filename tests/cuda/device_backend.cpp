@@ -116,7 +116,7 @@ bool stands_for_its_kernels(const nonlin_op* op) {
   const auto kind = [](const nonlin_op* other) {
     const nonlin_signature& forward = *other->passes[NONLIN_FORWARD];
     return std::tuple(other->family, forward.inputs[forward.num_inputs - 1].role,
-                      forward.outputs[0].role);
+                      forward.outputs[0].role, other->name == std::string("elu"));
   };
   const std::vector<const nonlin_op*> ops = all_ops();
   return *std::ranges::find(ops, kind(op), kind) == op;

@@ -50,7 +50,8 @@ Call long_backward(const Variant& variant, Dtype dtype, const Fill& fill);
 
 inline bool has_weight_gradient(const nonlin_op* op) { return has_role(op, NONLIN_ROLE_WEIGHT); }
 
-// Ops that take the same kinds of tensors share all code that touches memory. This is their first.
+// Ops that take the same kinds of tensors share all code that touches memory. This is their first,
+// or `elu` for the costly ones, whose tiles are longer.
 bool stands_for_its_kernels(const nonlin_op* op);
 
 }  // namespace proof

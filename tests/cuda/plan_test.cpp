@@ -38,6 +38,7 @@ Plan plan_of(const Shape& shape, const std::vector<Shape>& strides, int summed =
   loop.operands = static_cast<int>(strides.size());
   loop.inputs = loop.operands - (summed < 0 ? 1 : 2);
   loop.summed = summed;
+  job.family = summed < 0 ? NONLIN_POINTWISE : NONLIN_WEIGHTED;
   loop.rank = static_cast<int>(shape.size());
   loop.count = proof::count(shape);
   for (int i = 0; i < loop.operands; ++i) {
@@ -65,7 +66,7 @@ SumPlan sum_plan(const Shape& shape, int dim) {
   return plan_of(shape, {dense, dense, weight, dense, weight}, 4).sums;
 }
 
-constexpr int64_t kTile = 2048;  // float32 elements, with one input.
+constexpr int64_t kTile = 4 * kBlockThreads;  // float32 elements, of a light op.
 
 TEST(TilePlan, ADenseTensorIsOneRowOfFullTiles) {
   const TilePlan plan = dense_plan({7, 3, kTile});
@@ -83,8 +84,13 @@ TEST(TilePlan, PacketsAreAlignedWithTheOutput) {
 
 TEST(TilePlan, ShortRowsShareATile) {
   const TilePlan plan = plan_of({2560, 8}, {{9, 1}, {8, 1}}).tiles;
-  EXPECT_EQ(plan.column_bits, 0);
-  EXPECT_EQ(plan.tiles, 10U);
+  EXPECT_EQ(plan.column_bits, 1);
+  EXPECT_EQ(plan.tiles, 2560 * 8 / kTile);
+}
+
+TEST(TilePlan, FewThreadsAreIdleAtTheEndOfARow) {
+  const TilePlan plan = plan_of({4096, 3136}, {{3140, 1}, {3136, 1}}).tiles;
+  EXPECT_LE(plan.tiles * kTile, 4096 * 3136 * 17 / 16);
 }
 
 TEST(TilePlan, AWarpCoversWholeSectorsOfATransposedTensor) {

@@ -196,7 +196,7 @@ def test_the_cpu_and_the_gpu_do_not_mix(gpu, library):
     with pytest.raises(ValueError, match=r"elu.*on the CPU, but x is on CUDA device"):
         nonlin.elu(library.put(X), out=out)
     assert_same_bits(out, X)
-    with pytest.raises(ValueError, match=r"elu.*x is on CUDA device \d, but grad is on the CPU"):
+    with pytest.raises(ValueError, match=r"elu.*grad is on the CPU, but x is on CUDA device \d"):
         nonlin.elu.backward(X, library.put(X))
 
 

@@ -20,8 +20,9 @@ _BUILD = _ROOT / "build/gpu-check"
 # Time that a stage leaves goes to the next. The benchmark has the card to itself.
 _STAGES = (
     (("configure",), 0.1),
-    (("build",), 0.5),
-    (("suite", "python", "memcheck", "racecheck"), 0.72),
+    (("build",), 0.4),
+    (("suite",), 0.58),
+    (("python", "memcheck", "racecheck"), 0.78),
     (("benchmark",), 1.0),
 )
 _OPTIONAL = [name for names, _ in _STAGES[2:] for name in names]
@@ -86,6 +87,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             end = start + args.minutes * 60 * (share if pending else 1) - GRACE_SECONDS
             finished = runner.run(steps, end - time.monotonic())
             outcomes += finished
+            _BUILD.mkdir(parents=True, exist_ok=True)
+            for outcome in finished:
+                (_BUILD / f"{outcome.name}.log").write_text(outcome.output)
             facts["Time"] = f"{time.monotonic() - start:.0f} s"
             write()
             for line in report.table(finished):

@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import itertools
 import os
 import platform
 import re
@@ -14,14 +13,31 @@ from pathlib import Path
 from gpu_check import pack
 from gpu_check.process import Command, Step
 
-# The oracle is slow, so the suite thins its sample, and compares with the CPU on a dense one. In 16
-# bits it cannot, and the oracle sees every input.
-_IN_FULL = "*CpuBits.*:*Memory.*:Huge.*:Accuracy.HoldsOnAll16Bit*float16:Rows.*"
-# By step: its GoogleTest filters, each with its NONLIN_TEST_THINNING.
-_THINNING = {
-    "suite": {_IN_FULL: 1, f"-{_IN_FULL}": 8},
-    "memcheck": {"*": 32},
-    "racecheck": {"*": 64},
+# Processes take turns on a card, and each turn costs far more than a small call. So the tests that
+# make many calls share one process, and only those that keep the CPU busy are spread over several.
+# The oracle is slow, so they thin its sample, and compare with the CPU on a dense one. In 16 bits
+# they cannot, and the oracle sees every input.
+_IN_FULL = "CpuBits.*:Accuracy.HoldsOnAll16Bit*float16:Rows.HoldW*"
+_THINNED = "Accuracy.*:OtherParameters.*:LargeOutputs.*:*Tiles*:Memory.ATail*:Weights.Long*"
+_SHARING = "Rows.HoldW*/softmax_*:AlongDim.*/softmax_*:Memory.Tiles*/prelu_*:Weights.Long*"
+_ADDRESSING = "Memory.T*:Memory.ATail*:Memory.Each*/elu_*:SameBits.InEveryLayout/elu_*:Workspace.*"
+
+
+@dataclass(frozen=True)
+class _Tests:
+    filter: str  # GoogleTest's.
+    thinning: int
+    spread: bool = False
+
+
+_TESTS = {
+    "suite": [
+        _Tests(_IN_FULL, 1, spread=True),
+        _Tests(f"{_THINNED}-{_IN_FULL}", 2, spread=True),
+        _Tests(f"-{_IN_FULL}:{_THINNED}", 1),
+    ],
+    "memcheck": [_Tests(f"{_ADDRESSING}:{_SHARING}", 32)],
+    "racecheck": [_Tests(_SHARING, 64)],
 }
 _REHEARSAL_THINNING = 64
 _NO_DEVICE = 77  # The exit status of nonlin_gpu_test where there is none.
@@ -60,6 +76,12 @@ def judge_benchmark(output: str) -> tuple[bool, str]:
     return line is not None and not peer_failed, summary
 
 
+def _best_isa() -> str:
+    if platform.machine() != "x86_64":
+        return ""
+    return "avx512" if "avx512vl" in Path("/proc/cpuinfo").read_text() else "avx2"
+
+
 def cuda_tool(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path="/usr/local/cuda/bin")
 
@@ -85,8 +107,7 @@ class Check:
             "NONLIN_BUILD_EXAMPLES": "OFF",
             "NONLIN_BUILD_PYTHON": "ON",
             "NONLIN_OPS": ";".join(self.ops),
-            # The CPU only supplies the expected bits, which are the same on every instruction set.
-            "NONLIN_ISAS": "avx2" if platform.machine() == "x86_64" else "",
+            "NONLIN_ISAS": _best_isa(),  # The CPU only supplies the expected bits.
             "Python_EXECUTABLE": sys.executable,
             **({"CMAKE_CUDA_COMPILER": nvcc} if nvcc else {}),
             **pack.cmake_settings(self.pack_dir),
@@ -100,7 +121,7 @@ class Check:
         )
 
     def _programs(self) -> list[str]:
-        if not _THINNING.keys() & self.chosen:
+        if not _TESTS.keys() & self.chosen:
             return []
         # The GPU's program skips where there is none, and the engine's holds the same suite.
         return ["nonlin_gpu_test", *["nonlin_engine_test"] * self.rehearsal]
@@ -110,33 +131,34 @@ class Check:
         options = ["-C", self.build_dir, "-k0", f"-j{self.cores}"]
         return Step("build", [Command(["ninja", *options, "nonlin_python", *self._programs()])])
 
-    def _gtest(self, name: str, wrapper: list[object], shards: int) -> Step:
+    def _gtest(self, name: str, wrapper: list[object]) -> Step:
         commands = []
         for program in self._programs():
             path = next(self.build_dir.glob(f"tests/*/{program}"), None)
             if path is None:
                 return Step(name, obstacle=f"{program} was not built")
-            for (tests, thinning), shard in itertools.product(
-                _THINNING[name].items(), range(shards)
-            ):
+            for tests in _TESTS[name]:
+                shards = max(1, self.cores // 3) if tests.spread else 1
                 environment = {
                     "GTEST_TOTAL_SHARDS": shards,
-                    "GTEST_SHARD_INDEX": shard,
-                    "GTEST_FILTER": tests,
-                    "NONLIN_TEST_THINNING": (_REHEARSAL_THINNING if self.rehearsal else thinning),
+                    "GTEST_FILTER": tests.filter,
+                    "NONLIN_TEST_THINNING": _REHEARSAL_THINNING
+                    if self.rehearsal
+                    else tests.thinning,
                 }
-                commands.append(
+                commands += [
                     Command(
-                        [*wrapper, path, "--gtest_brief=1"],
-                        environment,
+                        [*wrapper, path],
+                        environment | {"GTEST_SHARD_INDEX": shard},
                         _NO_DEVICE * self.rehearsal,
                     )
-                )
+                    for shard in range(shards)
+                ]
         judge = functools.partial(judge_sanitizer, len(commands)) if wrapper else judge_gtest
         return Step(name, commands, judge)
 
     def suite(self) -> Step:
-        return self._gtest("suite", [], max(1, self.cores // 5))
+        return self._gtest("suite", [])
 
     def _sanitized(self, tool: str) -> Step:
         sanitizer = cuda_tool("compute-sanitizer")
@@ -145,7 +167,7 @@ class Check:
             return Step(tool, obstacle=cause)
         # Some tests provoke CUDA errors on purpose.
         options = ["--error-exitcode", 1, "--report-api-errors", "no", "--print-limit", 10]
-        return self._gtest(tool, [sanitizer, "--tool", tool, *options], max(1, self.cores // 5))
+        return self._gtest(tool, [sanitizer, "--tool", tool, *options])
 
     def memcheck(self) -> Step:
         return self._sanitized("memcheck")

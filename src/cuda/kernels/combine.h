@@ -5,8 +5,9 @@
 namespace nonlin::cuda {
 
 // Combines the values of threads whose indices differ only in the bits of `mask`, in a fixed order.
-// merge(a, b) updates a, and is commutative, so each of them gets the same result.
-template <class Threads, class Values, class Merge>
+// merge(a, b) updates a, and is commutative, so each of them gets the same result. Each call in a
+// clustered kernel has a kMeeting of its own.
+template <int kMeeting = 0, class Threads, class Values, class Merge>
 NL_DEVICE void combine(const Threads& team, Values& values, int mask, Merge merge) {
   const auto merge_with = [&](const Values& others) {
     team.each_thread([&](int thread) { merge(values[thread], others[thread]); });
@@ -21,15 +22,16 @@ NL_DEVICE void combine(const Threads& team, Values& values, int mask, Merge merg
 
   if ((mask & (mask + 1)) == 0) {
     // A warp's lanes agree by now, so each can fetch from another warp, and then another block.
-    const auto across = [&](int shift, int bits) {
-      if (bits == 0) return;
-      values = team.fetch(values, bits << shift, [&](int thread) {
-        return (thread & ~(bits << shift)) | (thread & bits) << shift;
+    if (const int warps = (mask & ((1 << team.block_bits) - 1)) >> kWarpBits; warps != 0) {
+      values = team.fetch(values, warps << kWarpBits, [&](int thread) {
+        return (thread & ~(warps << kWarpBits)) | (thread & warps) << kWarpBits;
       });
-      within_warps(bits);
-    };
-    across(kWarpBits, (mask & ((1 << team.block_bits) - 1)) >> kWarpBits);
-    if (team.cluster_bits > 0) across(team.block_bits, mask >> team.block_bits);
+      within_warps(warps);
+    }
+    if (team.cluster_bits > 0) {
+      values = team.template from_blocks<kMeeting>(values);
+      within_warps(mask >> team.block_bits);
+    }
     return;
   }
   for (int bit = kWarp; bit <= mask; bit *= 2) {

@@ -1,7 +1,8 @@
 // A team of GPU threads, as the kernel bodies see it, and how a body is launched.
 //
 // A body is code for a whole team: per-thread work goes through each_thread, and threads meet only
-// in shuffle and fetch. So tests can run the same bodies on the host, with another Team.
+// in shuffle, fetch and from_blocks. So tests can run the same bodies on the host, with another
+// Team.
 #pragma once
 
 #include <cstdint>
@@ -95,7 +96,76 @@ struct Team {
     return other;
   }
 
+  // A clustered team starts with this, once it has issued its first loads.
+  NL_DEVICE void open() const {
+#if __CUDA_ARCH__ >= 900
+    if (cluster_bits == 0) return;
+    if (threadIdx.x < kMeetings) {
+      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(mail_barrier(threadIdx.x))
+                   : "memory");
+      asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    }
+    __cluster_barrier_arrive_relaxed();
+    __cluster_barrier_wait();
+#endif
+  }
+
+  // The value of block (own & (blocks - 1)), whose threads must agree on it. Each kMeeting may be
+  // held once. Blocks post their values to each other: a cluster's barrier would wait for a memory
+  // fence.
+  template <int kMeeting, class T>
+  NL_DEVICE Each<T> from_blocks(const Each<T>& value) const {
+    static_assert(kMeeting < kMeetings);
+    Each<T> other = value;
+#if __CUDA_ARCH__ >= 900
+    __shared__ T mail[1 << kMostClusterBits];
+    const uint32_t last = (1 << cluster_bits) - 1;
+    const uint32_t barrier = mail_barrier(kMeeting);
+    if (threadIdx.x == 0) {
+      asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier),
+                   "r"(uint32_t{sizeof(T)} << cluster_bits)
+                   : "memory");
+    }
+    if (threadIdx.x <= last) {
+      uint32_t words[sizeof(T) / 4];
+      memcpy(words, &value.mine, sizeof(T));
+      const uint32_t slot =
+          in_block(threadIdx.x, __cvta_generic_to_shared(&mail[blockIdx.x & last]));
+      NL_UNROLL for (uint32_t i = 0; i < sizeof(T) / 4; ++i) {
+        asm volatile(
+            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
+                slot + 4 * i),
+            "r"(words[i]), "r"(in_block(threadIdx.x, barrier))
+            : "memory");
+      }
+    }
+    for (uint32_t arrived = 0; arrived == 0;) {
+      asm volatile(
+          "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, "
+          "p; }"
+          : "=r"(arrived)
+          : "r"(barrier)
+          : "memory");
+    }
+    other.mine = mail[threadIdx.x & last];
+#endif
+    return other;
+  }
+
  private:
+  static constexpr int kMeetings = 2;
+
+  static NL_DEVICE uint32_t mail_barrier(int meeting) {
+    __shared__ uint64_t barriers[kMeetings];
+    return __cvta_generic_to_shared(&barriers[meeting]);
+  }
+
+  // The same place in the shared memory of another block of the cluster.
+  static NL_DEVICE uint32_t in_block(uint32_t block, uint32_t address) {
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
+    return address;
+  }
+
   NL_DEVICE int own() const {
     return static_cast<int>((blockIdx.x & ((1 << cluster_bits) - 1)) << block_bits | threadIdx.x);
   }

@@ -34,15 +34,18 @@ struct PassLauncher {
 
   template <class Pass>
   void launch_elementwise(const Pass& pass) const {
+    constexpr int kPackets = packets_per_thread(Pass::kInputs, kSize, Op<float>::kAbout.costly,
+                                                Op<float>::kAbout.family == NONLIN_WEIGHTED);
     constexpr bool kEndsInWeight = (Pass::kWeights >> (Pass::kOperands - 1)) != 0;
     if constexpr (kEndsInWeight && Op<float>::kAbout.weight.role == NONLIN_ROLE_WEIGHT) {
       if (job.loop.summed >= 0) {
         const SumPlan& sums = plan->sums;
-        return launch_blocks(SumBody<Pass, kSize>{plan->tiles, sums, pass},
+        return launch_blocks(SumBody<Pass, kPackets, kSize>{plan->tiles, sums, pass},
                              sums.groups * sums.parts.divisor, job.options.stream);
       }
     }
-    launch_blocks(MapBody<Pass, kSize>{plan->tiles, pass}, plan->tiles.tiles, job.options.stream);
+    launch_blocks(MapBody<Pass, kPackets, kSize>{plan->tiles, pass}, plan->tiles.tiles,
+                  job.options.stream);
   }
 };
 

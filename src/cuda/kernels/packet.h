@@ -84,6 +84,21 @@ NL_DEVICE Packet load_straddling(Address address) {
   return packet;
 }
 
+// Every other element of the two packets from this aligned address: the second ones if `odd`.
+template <int kSize>
+NL_DEVICE Packet load_alternate(Address address, bool odd) {
+  constexpr int kCount = kPacketBytes / kSize;
+  const Packet both[] = {at_address<const Packet>(address),
+                         at_address<const Packet>(address + kPacketBytes)};
+  Packet packet = {};
+  NL_UNROLL for (int i = 0; i < kCount; ++i) {
+    const Packet& from = both[2 * i / kCount];
+    put<kSize>(packet, i,
+               odd ? get<kSize>(from, 2 * i % kCount + 1) : get<kSize>(from, 2 * i % kCount));
+  }
+  return packet;
+}
+
 // Element by element. Those outside the row are zero.
 template <int kSize>
 NL_DEVICE Packet gather(Address address, int64_t stride, Place place) {
@@ -113,6 +128,11 @@ NL_DEVICE_CALL Packet load_packet(Address address, int64_t stride, Place place) 
   if (is_regular<kSize>(address, stride, place)) return at_address<const Packet>(address);
   if (stride == kSize && place.before >= kCount && place.remaining >= 2 * kCount)
     return load_straddling(address);
+  const auto skip = static_cast<uint32_t>(address % kPacketBytes);
+  if (stride == 2 * kSize && skip <= kSize && place.before >= (skip != 0) &&
+      place.remaining > kCount) {
+    return load_alternate<kSize>(address - skip, skip != 0);
+  }
   return address == 0 && stride == 0 ? Packet{} : gather<kSize>(address, stride, place);
 }
 

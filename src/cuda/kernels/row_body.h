@@ -32,13 +32,14 @@ struct RowBody<Pass, kSize, std::index_sequence<kIn...>> {
     team.each_thread([&](int thread) {
       held[thread].share = Share(plan, team.index(), thread);
       held[thread].load();
-      max[thread] = find_max(held[thread]);
     });
+    team.open();
+    team.each_thread([&](int thread) { max[thread] = find_max(held[thread]); });
     if constexpr (F::kFindsMax) combine(team, max, lanes, [](T& a, T b) { a = b > a ? b : a; });
 
     typename Threads::template Each<Sums> sums;
     team.each_thread([&](int thread) { sums[thread] = add_terms(held[thread], max[thread]); });
-    combine(team, sums, lanes, [](Sums& a, const Sums& b) {
+    combine<1>(team, sums, lanes, [](Sums& a, const Sums& b) {
       NL_UNROLL for (int s = 0; s < F::kSums; ++s) a.of[s].add(b.of[s]);
     });
 

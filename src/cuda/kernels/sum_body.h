@@ -6,11 +6,11 @@
 
 namespace nonlin::cuda {
 
-template <class Pass, int kSize>
+template <class Pass, int kPackets, int kSize>
 struct SumBody {
   static constexpr int kMostThreads = kBlockThreads;
   static constexpr int kCount = Run<kSize>::kCount;
-  using Share = TileShare<Pass, kSize>;
+  using Share = TileShare<Pass, kSize, kPackets>;
 
   TilePlan plan;
   SumPlan sums;
@@ -59,9 +59,9 @@ struct SumBody {
     Columns columns = {};
     NL_NO_UNROLL for (uint32_t tile = part; tile < sums.group_tiles; tile += sums.parts.divisor) {
       const Share share(plan, first_tile + tile, thread);
-      Run<kSize> terms = {};
-      share.apply(pass, &terms);
-      NL_UNROLL for (int e = 0; e < kCount; ++e) columns.sum[e].add_term(terms.value[e]);
+      share.apply(pass, [&](const Run<kSize>& terms) {
+        NL_UNROLL for (int e = 0; e < kCount; ++e) columns.sum[e].add_term(terms.value[e]);
+      });
     }
     return columns;
   }

@@ -9,11 +9,10 @@
 
 namespace nonlin::cuda {
 
-template <class Pass, int kSize>
+template <class Pass, int kSize, int kPackets>
 class TileShare {
  public:
   using Values = Run<kSize>;
-  static constexpr int kPackets = packets_per_thread(Pass::kInputs);
 
   NL_DEVICE TileShare(const TilePlan& plan, uint32_t tile, int thread) : plan_(plan) {
     if (plan.flat) {
@@ -28,13 +27,15 @@ class TileShare {
         reinterpret_cast<Address>(plan.loop.data[i]);
   }
 
-  // Applies the pass and stores its results, except that the last output goes to `terms` if that is
-  // not null. All loads are issued before anything waits for one.
-  NL_DEVICE void apply(const Pass& pass, Values* terms = nullptr) const {
-    const Axis* axes = plan_.loop.axes;
-    const int64_t left = axes[0].size - column;
-    if (row >= axes[1].size || left <= 0) return;
-    const bool whole = column >= 0 && left >= (kPackets - 1) * pitch() + Values::kCount;
+  // Applies the pass and stores its results, except that the last output's go to add_terms(), if
+  // there is one. All loads are issued before anything waits for one.
+  template <class AddTerms = std::nullptr_t>
+  NL_DEVICE void apply(const Pass& pass, AddTerms add_terms = nullptr) const {
+    const int64_t left = plan_.loop.axes[0].size - column;
+    if (!has_row(0) || left <= 0) return;
+    const bool whole = column >= 0 &&
+                       left >= (kPackets - 1) * plan_.step_columns + Values::kCount &&
+                       has_row(kPackets - 1);
     const bool regular = whole && (plan_.regular | Pass::kWeights) == (1U << Pass::kOperands) - 1;
     const auto is_regular = [&](int i) {
       return regular && (!is_weight(i) || (plan_.regular >> i & 1) != 0);
@@ -46,9 +47,7 @@ class TileShare {
         NL_UNROLL for (int i = 0; i < Pass::kInputs; ++i) visit(i, p);
       }
     };
-    const auto load_regular = [&](int i, int p) {
-      return at_address<const Packet>(regular_address(i, p));
-    };
+    const auto load_regular = [&](int i, int p) { return at_address<const Packet>(address(i, p)); };
     if (regular) {
       each_input(
           [&](int i, int p) { packets[p][i] = is_regular(i) ? load_regular(i, p) : Packet{}; });
@@ -70,13 +69,17 @@ class TileShare {
       evaluate(pass, in, out, std::make_index_sequence<Pass::kInputs>{});
       NL_UNROLL for (int i = Pass::kInputs; i < Pass::kOperands; ++i) {
         Values& result = out[i - Pass::kInputs];
-        if (terms != nullptr && i == Pass::kOperands - 1) {
-          if (!whole) result.pad(place(p), 0);
-          *terms = result;
-        } else if (is_weight(i) && !is_regular(i)) {
+        if constexpr (!std::is_null_pointer_v<AddTerms>) {
+          if (i == Pass::kOperands - 1) {
+            if (!whole) result.pad(place(p), 0);
+            add_terms(result);
+            continue;
+          }
+        }
+        if (is_weight(i) && !is_regular(i)) {
           result.store_weight(address(i, p), stride(i), place(p), dtype(i));
         } else if (const Packet packet = result.pack(dtype(0)); is_regular(i)) {
-          store_words(regular_address(i, p), packet.word);
+          store_words(address(i, p), packet.word);
         } else {
           store_packet<kSize>(packet, address(i, p), stride(i), place(p));
         }
@@ -112,10 +115,9 @@ class TileShare {
       }
     }
     const int bits = plan_.column_bits;
-    column = ((int64_t{tile_column} * kPackets << bits) + (thread & ((1 << bits) - 1))) *
-                 Values::kCount -
-             plan_.head;
-    row = (int64_t{tile_row} << (kBlockBits - bits)) + (thread >> bits);
+    column = int64_t{tile_column} * plan_.tile_columns +
+             ((thread & ((1 << bits) - 1)) * Values::kCount - plan_.head);
+    row = int64_t{tile_row} * plan_.tile_rows + (thread >> bits);
     move(1, row);
     move(0, column);
   }
@@ -128,20 +130,19 @@ class TileShare {
   static NL_DEVICE constexpr bool is_weight(int operand) {
     return (Pass::kWeights >> operand & 1) != 0;
   }
-  // The elements from one of its packets to the next.
-  [[nodiscard]] NL_DEVICE int pitch() const { return Values::kCount << plan_.column_bits; }
+  [[nodiscard]] NL_DEVICE bool has_row(int packet) const {
+    return row + packet * plan_.step_rows < plan_.loop.axes[1].size;
+  }
   [[nodiscard]] NL_DEVICE Place place(int packet) const {
-    return Place::at(column + packet * pitch(), plan_.loop.axes[0].size);
+    return Place::at(column + packet * plan_.step_columns,
+                     has_row(packet) ? plan_.loop.axes[0].size : column);
   }
   [[nodiscard]] NL_DEVICE int64_t stride(int operand) const {
     return plan_.loop.axes[0].stride[operand];
   }
   [[nodiscard]] NL_DEVICE DType dtype(int operand) const { return plan_.loop.dtype[operand]; }
   [[nodiscard]] NL_DEVICE Address address(int operand, int packet) const {
-    return start_[operand] + packet * pitch() * stride(operand);
-  }
-  [[nodiscard]] NL_DEVICE Address regular_address(int operand, int packet) const {
-    return start_[operand] + static_cast<uint32_t>(packet * pitch() * kSize);
+    return start_[operand] + packet * plan_.step_bytes[operand];
   }
 
   const TilePlan& plan_;
@@ -149,7 +150,7 @@ class TileShare {
 };
 
 // The kernel of an elementwise pass: a tile per block.
-template <class Pass, int kSize>
+template <class Pass, int kPackets, int kSize>
 struct MapBody {
   static constexpr int kMostThreads = kBlockThreads;
   TilePlan plan;
@@ -157,8 +158,9 @@ struct MapBody {
 
   NL_DEVICE void operator()() const {
     const Block block = this_block();
-    block.each_thread(
-        [&](int thread) { TileShare<Pass, kSize>(plan, block.index(), thread).apply(pass); });
+    block.each_thread([&](int thread) {
+      TileShare<Pass, kSize, kPackets>(plan, block.index(), thread).apply(pass);
+    });
   }
 };
 

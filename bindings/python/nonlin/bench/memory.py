@@ -60,6 +60,7 @@ class DeviceMemory:
 
     def fill_normal(self, array: Array, sigma: float) -> None:
         array.normal_(0, sigma, generator=self._random)
+        array.masked_fill_(array == 0, sigma)  # Peers differ at this kink, and a sum would show it.
 
     def fill_uniform(self, array: Array, low: float, high: float) -> None:
         array.uniform_(low, high, generator=self._random)

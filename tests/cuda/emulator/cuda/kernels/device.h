@@ -93,6 +93,19 @@ struct Team {
     return other;
   }
 
+  void open() const {}
+
+  template <int kMeeting, class T>
+  [[nodiscard]] Each<T> from_blocks(const Each<T>& value) const {
+    Each<T> other;
+    for (size_t thread = 0; thread < other.values_.size(); ++thread) {
+      // Each block hears from another thread of the sender.
+      const size_t sender = thread & ((1 << cluster_bits) - 1);
+      other.values_[thread] = value.values_[sender << block_bits | thread >> block_bits];
+    }
+    return other;
+  }
+
  private:
   static int own(int thread) {
     emulator::Schedule::require(thread >= 0 && thread == emulator::schedule.thread,
