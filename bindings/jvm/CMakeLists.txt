@@ -1,0 +1,104 @@
+# Builds <build>/nonlin.jar. Its library holds the CPU engine and the C++ runtime, so that it needs
+# no other file, and meets no other copy of nonlin in the process.
+
+set(NONLIN_JVM AUTO CACHE STRING "Build nonlin.jar: ON, OFF, or AUTO for where JDK 17 or later is found")
+set(NONLIN_SPARK_JARS "" CACHE PATH "The folder of Spark's jars; PySpark's or SPARK_HOME's if empty")
+
+if(NOT NONLIN_JVM)
+  return()
+endif()
+find_package(Java 17 QUIET COMPONENTS Development)
+if(Java_FOUND)
+  file(REAL_PATH ${Java_JAVAC_EXECUTABLE} javac)
+  cmake_path(SET jdk NORMALIZE ${javac}/../..)
+  find_path(NONLIN_JNI_INCLUDE_DIR jni.h HINTS ${jdk}/include)
+endif()
+if(NOT Java_FOUND OR NOT NONLIN_JNI_INCLUDE_DIR OR NOT LINUX OR CMAKE_CROSSCOMPILING)
+  if(NOT NONLIN_JVM STREQUAL "AUTO")
+    message(FATAL_ERROR "NONLIN_JVM needs JDK 17 or later, and a native build on Linux")
+  endif()
+  message(STATUS "nonlin: without the JVM")
+  return()
+endif()
+
+set(spark_jars ${NONLIN_SPARK_JARS})
+if(NOT spark_jars AND Python_EXECUTABLE)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+            "import importlib.util as u; print(u.find_spec('pyspark').submodule_search_locations[0] + '/jars')"
+    OUTPUT_VARIABLE spark_jars OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+if(NOT spark_jars AND DEFINED ENV{SPARK_HOME})
+  set(spark_jars $ENV{SPARK_HOME}/jars)
+endif()
+if(spark_jars)
+  file(GLOB spark_sql ${spark_jars}/spark-sql_2.13-[4-9]*.jar)
+endif()
+if(NONLIN_SPARK_JARS AND NOT spark_sql)
+  message(FATAL_ERROR "NONLIN_SPARK_JARS: ${spark_jars} does not hold the jars of Spark 4")
+elseif(NOT spark_sql)
+  message(STATUS "nonlin: without Spark")
+  if(SKBUILD)  # A wheel has the jar only for nonlin.spark.
+    return()
+  endif()
+endif()
+
+add_library(nonlin_jni_no_cuda OBJECT ${PROJECT_SOURCE_DIR}/src/cuda/absent.cpp)
+target_link_libraries(nonlin_jni_no_cuda PRIVATE nonlin_internal)
+add_library(nonlin_jni MODULE native/process.cpp native/run.cpp
+  $<TARGET_PROPERTY:nonlin_without_cuda,INTERFACE_SOURCES>)
+target_include_directories(nonlin_jni SYSTEM PRIVATE
+  ${NONLIN_JNI_INCLUDE_DIR} ${NONLIN_JNI_INCLUDE_DIR}/linux)
+target_link_libraries(nonlin_jni PRIVATE nonlin_headers nonlin_jni_no_cuda Threads::Threads)
+# nodelete: the pool's threads outlive the class loader, so their code must too.
+target_link_options(nonlin_jni PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,nodelete
+  LINKER:-z,defs LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
+set(resources ${CMAKE_CURRENT_BINARY_DIR}/resources)
+set_target_properties(nonlin_jni_no_cuda PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(nonlin_jni PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${resources}/nonlin/native/linux-${CMAKE_SYSTEM_PROCESSOR})
+
+# nonlin_add_jar(TARGET JAR SOURCES ... [CLASS_PATH ...] [DEPENDS ...] [JAR_OPTIONS ...])
+function(nonlin_add_jar target jar)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;CLASS_PATH;DEPENDS;JAR_OPTIONS")
+  set(classes ${CMAKE_CURRENT_BINARY_DIR}/${target}_classes)
+  list(JOIN arg_CLASS_PATH ":" class_path)
+  # -path: other projects' jars name files in their manifests that are not there.
+  add_custom_command(OUTPUT ${jar}
+    COMMAND ${CMAKE_COMMAND} -E rm -rf ${classes}
+    COMMAND ${Java_JAVAC_EXECUTABLE} -J-XX:TieredStopAtLevel=1 --release 17 -encoding UTF-8 -g
+            -proc:none -Xlint:all,-path -Werror -cp "${classes}:${class_path}" -d ${classes}
+            ${arg_SOURCES}
+    COMMAND ${Java_JAR_EXECUTABLE} --create --file ${jar} ${arg_JAR_OPTIONS} -C ${classes} .
+    DEPENDS ${arg_SOURCES} ${arg_DEPENDS}
+    COMMENT "Building ${jar}"
+    VERBATIM)
+  add_custom_target(${target} ALL DEPENDS ${jar})
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.java generated/*.java)
+if(spark_sql)
+  file(GLOB_RECURSE spark_sources CONFIGURE_DEPENDS spark/*.java)
+  file(GLOB spark_class_path ${spark_jars}/spark-*.jar ${spark_jars}/scala-*.jar
+       ${spark_jars}/json4s-*.jar ${spark_jars}/kryo-*.jar ${spark_jars}/jackson-*.jar)
+endif()
+set(manifest ${CMAKE_CURRENT_BINARY_DIR}/MANIFEST.MF)
+file(CONFIGURE OUTPUT ${manifest} CONTENT
+  "Automatic-Module-Name: nonlin\nImplementation-Version: ${PROJECT_VERSION}\n")
+set(jar ${PROJECT_BINARY_DIR}/nonlin.jar)
+nonlin_add_jar(nonlin_jar ${jar}
+  SOURCES ${sources} ${spark_sources}
+  CLASS_PATH ${spark_class_path}
+  DEPENDS nonlin_jni ${manifest}
+  JAR_OPTIONS --manifest ${manifest} -C ${resources} nonlin/native)
+
+if(NONLIN_BUILD_PYTHON AND spark_sql)
+  file(CREATE_LINK ${jar} ${PROJECT_BINARY_DIR}/python/nonlin/nonlin.jar SYMBOLIC)
+  if(SKBUILD)
+    add_dependencies(nonlin_python nonlin_jar)
+    install(FILES ${jar} DESTINATION nonlin COMPONENT python)
+  endif()
+endif()
+if(NONLIN_BUILD_TESTS)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/jvm tests)
+endif()

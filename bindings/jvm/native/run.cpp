@@ -1,0 +1,171 @@
+// Runs a call on Java's own memory. Op.java has checked the counts, and Tensor.java the bounds.
+#include <jni.h>
+#include <pthread.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "errors.h"
+#include "nonlin/nonlin.h"
+
+namespace nonlin::jvm {
+namespace {
+
+// The most that one call may have; the JVM promises room for 16 local references.
+constexpr jsize kMaxTensors = 15;
+constexpr jsize kMaxParams = 32;
+
+// A tensor's record, as Tensor.describe writes it. Its shape and strides follow.
+enum Field { kIsArray, kTypeCode, kTypeBits, kByteOffset, kRank, kFieldCount };
+constexpr jsize kMaxRecords = kMaxTensors * (kFieldCount + 2 * NONLIN_MAX_RANK);
+
+// The engine's buffers are on the stack, and an overflow in native code would end the JVM.
+constexpr uintptr_t kStackNeeded = 256 * 1024;
+
+bool has_stack_room() {
+  thread_local const uintptr_t bottom = [] {
+    pthread_attr_t attributes;
+    void* address = nullptr;
+    size_t size = 0;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+      pthread_attr_getstack(&attributes, &address, &size);
+      pthread_attr_destroy(&attributes);
+    }
+    return reinterpret_cast<uintptr_t>(address);
+  }();
+  return reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - bottom >= kStackNeeded;
+}
+
+/// The arrays and buffers of a call. From `pin` to destruction, no other JNI function may be used.
+class Memory {
+ public:
+  explicit Memory(JNIEnv* env) : env_(env) {}
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+
+  ~Memory() {
+    for (jsize i = count_; i-- > 0;) {
+      const Block& block = blocks_[i];
+      if (!block.array || !block.data) continue;
+      env_->ReleasePrimitiveArrayCritical(block.array, block.data, block.written ? 0 : JNI_ABORT);
+    }
+  }
+
+  /// Returns the block's index. An array is pinned once, so that the engine sees what overlaps
+  /// even on a JVM that pins by copying.
+  jsize add(jobject object, bool is_array, bool written) {
+    for (jsize i = 0; is_array && i < count_; ++i) {
+      if (!env_->IsSameObject(blocks_[i].array, object)) continue;
+      blocks_[i].written |= written;
+      return i;
+    }
+    blocks_[count_] = is_array ? Block{static_cast<jarray>(object), nullptr, written}
+                               : Block{nullptr, env_->GetDirectBufferAddress(object), written};
+    return count_++;
+  }
+
+  bool pin() {
+    for (jsize i = 0; i < count_; ++i) {
+      Block& block = blocks_[i];
+      if (!block.array) continue;
+      block.data = env_->GetPrimitiveArrayCritical(block.array, nullptr);
+      if (!block.data) return false;
+    }
+    return true;
+  }
+
+  void* data(jsize index) const { return blocks_[index].data; }
+
+ private:
+  struct Block {
+    jarray array;
+    void* data;
+    bool written;
+  };
+
+  JNIEnv* env_;
+  std::array<Block, kMaxTensors> blocks_{};
+  jsize count_ = 0;
+};
+
+DLTensor tensor_of(jlong* record) {
+  const auto rank = static_cast<int>(record[kRank]);
+  return {.data = nullptr,
+          .device = {kDLCPU, 0},
+          .ndim = rank,
+          .dtype = {static_cast<uint8_t>(record[kTypeCode]),
+                    static_cast<uint8_t>(record[kTypeBits]), 1},
+          .shape = record + kFieldCount,
+          .strides = record + kFieldCount + rank,
+          .byte_offset = static_cast<uint64_t>(record[kByteOffset])};
+}
+
+/// Gives the call its tensors, and runs it. `objects` has a null for each tensor that is left out.
+void run(JNIEnv* env, nonlin_call call, jobjectArray objects, jlong* record) {
+  const auto count = static_cast<jsize>(call.num_inputs + call.num_outputs);
+  std::array<DLTensor, kMaxTensors> tensors;
+  std::array<const DLTensor*, kMaxTensors> given{};
+  std::array<jsize, kMaxTensors> blocks;
+  call.inputs = given.data();
+  call.outputs = given.data() + call.num_inputs;
+
+  nonlin_status status = NONLIN_OK;
+  {
+    Memory memory(env);
+    for (jsize i = 0; i < count; ++i) {
+      jobject object = env->GetObjectArrayElement(objects, i);
+      if (!object) continue;
+      blocks[i] = memory.add(object, record[kIsArray], i >= static_cast<jsize>(call.num_inputs));
+      tensors[i] = tensor_of(record);
+      given[i] = &tensors[i];
+      record += kFieldCount + 2 * record[kRank];
+    }
+    if (!memory.pin()) return;  // The JVM has raised an OutOfMemoryError.
+    for (jsize i = 0; i < count; ++i) {
+      if (given[i]) tensors[i].data = memory.data(blocks[i]);
+    }
+    status = nonlin_run(&call);
+  }
+  throw_unless_ok(env, status);
+}
+
+}  // namespace
+
+extern "C" JNIEXPORT void JNICALL Java_nonlin_Native_run(JNIEnv* env, jclass /*unused*/, jint op,
+                                                         jint pass, jint num_inputs,
+                                                         jobjectArray objects, jlongArray records,
+                                                         jdoubleArray params, jint order,
+                                                         jboolean accumulate, jdouble scale,
+                                                         jint num_threads) {
+  if (!has_stack_room()) {
+    return throw_java(env, "java/lang/StackOverflowError",
+                      "nonlin needs 256 KiB of free stack: raise -Xss, or the thread's stack size");
+  }
+  const jsize count = env->GetArrayLength(objects);
+  const jsize record_count = env->GetArrayLength(records);
+  const jsize param_count = env->GetArrayLength(params);
+  if (count > kMaxTensors || record_count > kMaxRecords || param_count > kMaxParams) {
+    return throw_java(env, "java/lang/UnsupportedOperationException",
+                      "the op has more tensors or parameters than the JVM bridge can pass");
+  }
+  std::array<jlong, kMaxRecords> record_values;
+  std::array<jdouble, kMaxParams> param_values;
+  env->GetLongArrayRegion(records, 0, record_count, record_values.data());
+  env->GetDoubleArrayRegion(params, 0, param_count, param_values.data());
+
+  nonlin_call call = NONLIN_CALL_INIT;
+  call.op = nonlin_op_at(static_cast<size_t>(op));
+  call.pass = pass;
+  call.order = order;
+  call.num_inputs = static_cast<size_t>(num_inputs);
+  call.num_outputs = static_cast<size_t>(count - num_inputs);
+  call.params = param_values.data();
+  call.num_params = static_cast<size_t>(param_count);
+  call.scale = scale;
+  call.accumulate = accumulate;
+  call.num_threads = num_threads;
+  run(env, call, objects, record_values.data());
+}
+
+}  // namespace nonlin::jvm

@@ -1,0 +1,15 @@
+package nonlin;
+
+/** What a call computes. With "inputs" the tensors of the forward pass, and y its result: */
+public enum Pass {
+  /** (inputs...) to y. */
+  FORWARD,
+  /** (grad, inputs...) to a gradient for each input. */
+  BACKWARD,
+  /** (grad, y) to dX. */
+  BACKWARD_FROM_OUTPUT,
+  /** (a cotangent for each input, grad, inputs...) to dGrad and a gradient for each input. */
+  DOUBLE_BACKWARD,
+  /** (gradGrad, grad, y) to dGrad and dY. */
+  DOUBLE_BACKWARD_FROM_OUTPUT
+}

@@ -1,0 +1,152 @@
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertNotSame;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+
+import java.net.URL;
+import java.net.URLClassLoader;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Executors;
+import java.util.concurrent.FutureTask;
+import nonlin.Approximate;
+import nonlin.DType;
+import nonlin.Engine;
+import nonlin.Masked;
+import nonlin.Nonlin;
+import nonlin.Op;
+import nonlin.Options;
+import nonlin.Pass;
+import nonlin.Tensor;
+import org.junit.jupiter.api.Test;
+
+class CallTest {
+  @Test
+  void passesGiveTheTextbookValues() {
+    assertArrayEquals(new double[] {2 * Math.expm1(-1), 3},
+        Nonlin.elu(new double[] {-1, 3}, new double[2], 2), 1e-15);
+    assertEquals(0.8413447f, Nonlin.gelu(new float[] {1}, new float[1])[0], 1e-6);
+    assertEquals(0.841192f, Nonlin.gelu(new float[] {1}, new float[1], Approximate.TANH)[0], 1e-6);
+    float[] masked = {Float.NEGATIVE_INFINITY};
+    assertEquals(0, Nonlin.softmax(masked, masked, -1, Masked.ZERO)[0]);
+
+    Tensor x = Support.floats(3);
+    Tensor grad = Support.floats(5);
+    Tensor result = Support.floats(0);
+    Nonlin.reluSquaredBackward(grad, x, result);
+    assertEquals(30, result.get(0));
+    Nonlin.reluSquaredBackward(grad, x, result, Options.DEFAULT.order(2));
+    assertEquals(10, result.get(0));
+    Nonlin.reluSquaredDoubleBackward(Support.floats(7), grad, x, null, result);
+    assertEquals(70, result.get(0));
+    Nonlin.sigmoidBackwardFromOutput(grad, Support.floats(0.5f), result);
+    assertEquals(1.25, result.get(0));
+  }
+
+  @Test
+  void aWeightGradientIsScaledAndAccumulated() {
+    Tensor dWeight = Support.floats(10);
+    Nonlin.preluBackward(Support.floats(2, 2), Support.floats(-3, 1), Support.floats(0.25f), null,
+        dWeight, 0, Options.DEFAULT.accumulate(true).scale(0.5));
+    assertEquals(7, dWeight.get(0));
+  }
+
+  @Test
+  void everyTypedMethodIsItsPassOfItsOp() throws ReflectiveOperationException {
+    for (Op op : Op.all()) {
+      for (Pass pass : Arrays.stream(Pass.values()).filter(op::has).toList()) {
+        String name = (op.name() + (pass == Pass.FORWARD ? "" : pass)).replace("_", "");
+        double[] required =
+            op.params().stream().filter(Op.Param::required).mapToDouble(p -> 2).toArray();
+        Tensor[] generic = tensors(op.signature(pass));
+        op.run(pass, required, Options.DEFAULT, generic);
+
+        Tensor[] typed = tensors(op.signature(pass));
+        List<Object> arguments = new ArrayList<>(List.of(typed));
+        Arrays.stream(required).forEach(arguments::add);
+        Arrays.stream(Nonlin.class.getMethods())
+            .filter(method -> method.getName().equalsIgnoreCase(name))
+            .filter(method -> method.getParameterCount() == arguments.size())
+            .filter(method -> method.getParameterTypes()[0] == Tensor.class)
+            .findFirst()
+            .orElseThrow()
+            .invoke(null, arguments.toArray());
+        for (int i = 0; i < typed.length; ++i) {
+          assertArrayEquals(generic[i].toDoubleArray(), typed[i].toDoubleArray(), name);
+        }
+      }
+    }
+  }
+
+  private static Tensor[] tensors(Op.Signature signature) {
+    List<Op.Argument> all = new ArrayList<>(signature.inputs());
+    all.addAll(signature.outputs());
+    Tensor[] tensors = new Tensor[all.size()];
+    Arrays.setAll(tensors, i -> {
+      Op.Role role = all.get(i).role();
+      return role == Op.Role.WEIGHT ? Support.random(i, 4)
+                                    : Support.random(i, 3, role == Op.Role.HALF ? 2 : 4);
+    });
+    return tensors;
+  }
+
+  @Test
+  void aRefusedCallSaysWhyAndWritesNothing() {
+    Tensor x = Support.floats(-1, -2, -3);
+    Tensor y = Support.floats(9, 9, 9);
+    Support.assertRefused("lambd", () -> Nonlin.softshrink(x, y, -1));
+    Support.assertRefused("shape", () -> Nonlin.elu(x.view(0, 2), y));
+    Support.assertRefused("float64", () -> Nonlin.elu(Tensor.zeros(DType.FLOAT64, 3), y));
+    Support.assertRefused("overlap", () -> Nonlin.elu(y.view(0, 2), y.view(1, 2)));
+    Support.assertRefused("elu", () -> Nonlin.elu(null, y));
+    Support.assertRefused("order", () -> Nonlin.eluBackward(x, x, y, 1, Options.DEFAULT.order(4)));
+    Support.assertRefused("no op nope", () -> Op.named("nope"));
+    Support.assertRefused("no pass", () -> Op.named("softmax").signature(Pass.BACKWARD));
+    Support.assertRefused(
+        "2 tensors", () -> Op.named("elu").run(Pass.FORWARD, new double[0], Options.DEFAULT, y));
+    Support.assertRefused("mmx", () -> Engine.setIsa("mmx"));
+    assertArrayEquals(new float[] {9, 9, 9}, y.toFloatArray());
+  }
+
+  @Test
+  void aShortStackIsAnErrorAndNotACrash() {
+    var call = new FutureTask<>(() -> Nonlin.softmax(new float[999], new float[999]));
+    Op.all(); // Loads the classes on a roomy stack.
+    new Thread(null, call, "short", 160 * 1024).start();
+    var error = assertThrows(ExecutionException.class, call::get);
+    assertInstanceOf(StackOverflowError.class, error.getCause());
+  }
+
+  @Test
+  void classLoadersRunAtOnceWithoutSparkWhileTheCollectorWorks() throws Exception {
+    assertThrows(ClassNotFoundException.class, () -> Class.forName("org.apache.spark.TaskContext"));
+    float[] x = Support.random(3, 1 << 17).toFloatArray();
+    float[] expected = new float[x.length];
+    Nonlin.mish(Tensor.of(x), Tensor.of(expected), Options.DEFAULT.numThreads(1));
+    Callable<Void> user = () -> {
+      try (var loader = new URLClassLoader(new URL[] {Support.JAR}, null)) {
+        Class<?> own = loader.loadClass("nonlin.Nonlin");
+        assertNotSame(Nonlin.class, own);
+        var mish = own.getMethod("mish", float[].class, float[].class);
+        for (int i = 0; i < 5; ++i) {
+          assertArrayEquals(expected, (float[]) mish.invoke(null, x, new float[x.length]));
+          System.gc();
+        }
+      }
+      return null;
+    };
+    var pool = Executors.newFixedThreadPool(3);
+    try {
+      for (var result : pool.invokeAll(Collections.nCopies(6, user))) {
+        result.get();
+      }
+    } finally {
+      pool.shutdown();
+    }
+  }
+}

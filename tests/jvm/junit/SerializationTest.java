@@ -1,0 +1,87 @@
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.InvalidObjectException;
+import java.io.ObjectStreamClass;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import nonlin.DType;
+import nonlin.Tensor;
+import nonlin.nn.ELU;
+import nonlin.nn.GELU;
+import nonlin.nn.Layer;
+import nonlin.nn.PReLU;
+import nonlin.nn.RReLU;
+import nonlin.nn.SoftShrink;
+import nonlin.nn.SoftThreshold;
+import org.junit.jupiter.api.Test;
+
+class SerializationTest {
+  /** The file is never made again: a new format gets a sample of its own. */
+  @Test
+  void theStoredSampleOfFormatOneOpens() throws Exception {
+    var layers = (Layer<?>[]) Support.deserialize(Files.readAllBytes(Path.of("layers-1.ser")));
+    assertEquals(1.25, ((SoftShrink) layers[0]).forward(Support.floats(2)).get(0));
+    assertEquals(0.841192, ((GELU) layers[1]).forward(Support.floats(1)).get(0), 1e-6);
+
+    var prelu = (PReLU) layers[2];
+    assertEquals("PReLU(dim=-1)", prelu.toString());
+    assertArrayEquals(
+        new float[] {-0.5f, -2}, prelu.forward(Support.floats(-1, -1)).toFloatArray());
+    assertArrayEquals(new float[] {3, -4}, prelu.gradWeight().toFloatArray());
+    assertEquals(0.125, prelu.getScaleW());
+    assertTrue(prelu.isTraining());
+
+    assertArrayEquals(new double[] {0.1}, (double[]) ((SoftThreshold) layers[3]).weight().array());
+    assertFalse(layers[4].isTraining());
+    assertEquals(-0.375, ((RReLU) layers[4]).forward(Support.floats(-1)).get(0));
+
+    // The rest is one layer of each op.
+    assertEquals(5 + 36, layers.length);
+    for (Layer<?> layer : layers) {
+      String name = layer.getClass().getSimpleName();
+      assertTrue(name.equalsIgnoreCase(layer.op().name().replace("_", "")), name);
+    }
+  }
+
+  @Test
+  void everyLayerHasAFixedVersionAndSurvives() throws Exception {
+    for (Layer<?> layer : LayerTest.everyLayer()) {
+      for (Class<?> type = layer.getClass(); type != Object.class; type = type.getSuperclass()) {
+        assertEquals(1, ObjectStreamClass.lookup(type).getSerialVersionUID(), type.getName());
+      }
+      assertEquals(layer.toString(), Support.deserialize(Support.serialize(layer)).toString());
+    }
+  }
+
+  @Test
+  void resultsAreNotStoredAndCopiesShareNothing() throws Exception {
+    var layer = new PReLU();
+    byte[] fresh = Support.serialize(layer);
+    layer.forward(Tensor.zeros(DType.FLOAT32, 1000));
+    assertArrayEquals(fresh, Support.serialize(layer));
+    Layer<Tensor> copy = layer.cloneModule();
+    assertNull(copy.output());
+    copy.weight().set(9, 0);
+    assertEquals(0.25, layer.weight().get(0));
+  }
+
+  @Test
+  void whatALaterReleaseWroteIsRefusedByName() throws Exception {
+    assertUnreadable("\0\0\0\1\0\3elu", "\0\0\0\2\0\3elu", "format 2");
+    assertUnreadable("\3elu", "\3new", "no op new");
+    assertUnreadable("alpha", "gamma", "gamma");
+  }
+
+  private static void assertUnreadable(String from, String to, String words) throws Exception {
+    String stored = new String(Support.serialize(new ELU()), ISO_8859_1);
+    byte[] changed = stored.replace(from, to).getBytes(ISO_8859_1);
+    var error = assertThrows(InvalidObjectException.class, () -> Support.deserialize(changed));
+    assertTrue(error.getMessage().contains(words), error.getMessage());
+  }
+}

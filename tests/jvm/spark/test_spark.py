@@ -1,0 +1,160 @@
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pyspark
+import pytest
+from pyspark.errors import IllegalArgumentException
+from pyspark.ml.linalg import DenseVector, SparseVector
+from pyspark.mllib import linalg as old_linalg
+
+import nonlin
+import nonlin.spark
+
+X = [-2.0, -0.25, 0.5, 3.0]
+OTHER = [0.5, -1.0, 0.25, 2.0]
+
+
+def load(spark, name):
+    return spark._jsparkSession.sharedState().jarClassLoader().loadClass(name).newInstance()
+
+
+def select(spark, *expressions):
+    return list(spark.sql(f"SELECT {', '.join(expressions)}").collect()[0])
+
+
+def test_two_executors_sum_the_weight_gradient_of_one_process(spark):
+    spark.sql(f"ADD JAR '{os.environ['NONLIN_SPARK_JOBS']}'")
+    result = {key: list(value) for key, value in load(spark, "LayerJob").run(spark._jsc).items()}
+    assert set(result["executors"]) == {"0", "1"}
+    assert set(result["threads"]) == {1}
+    # 2,000 rows, uniform on [-1, 1]: the sum of scale * weight * x^2 over the negative ones.
+    np.testing.assert_allclose(result["local"], np.array([0.1, -0.2, 0.3]) * 1000 / 6, rtol=0.15)
+    np.testing.assert_allclose(result["closure"], result["local"], rtol=1e-15)
+    assert result["broadcast"] == result["closure"]
+
+
+@pytest.mark.parametrize(("element", "dtype"), [("float", np.float32), ("double", np.float64)])
+def test_every_op_gives_the_bits_of_the_python_package(spark, element, dtype):
+    rows = [(0, X, OTHER), (1, None, OTHER), (2, [], [])]
+    frame = spark.createDataFrame(rows, f"id int, x array<{element}>, other array<{element}>")
+    columns, expected = [], {}
+    for name, op in nonlin.ops.items():
+        params = {param.name: 0.75 for param in op.params if param.default is None}
+        count = len(op.inputs)
+        columns.append(getattr(nonlin.spark, name)(*["x", "other"][:count], **params).alias(name))
+        expected[name] = op(*np.array([X, OTHER], dtype)[:count], **params).tolist()
+    result = frame.select(*columns)
+    assert {kind for _, kind in result.dtypes} == {f"array<{element}>"}
+    full, null, empty = result.collect()
+    assert full.asDict() == expected
+    assert list(null) == [None] * len(expected)
+    assert list(empty) == [[]] * len(expected)
+
+
+@pytest.mark.parametrize("mode", ["CODEGEN_ONLY", "NO_CODEGEN"])
+def test_null_elements_stay_null(spark, mode):
+    spark.conf.set("spark.sql.codegen.factoryMode", mode)
+    spark.conf.set("spark.sql.codegen.wholeStage", mode == "CODEGEN_ONLY")
+    frame = spark.createDataFrame([([-2.0, None, -2.0, 0.0],)], "x array<float>")
+    cases = {
+        "nonlin_leaky_relu(x, 0.5)": [-1, None, -1, 0],
+        "nonlin_softmax(slice(x, 1, 3))": [0.5, None, 0.5],
+        "nonlin_softmax(slice(x, 2, 1))": [None],
+        "nonlin_glu(array(4, 4, x[3], x[1]))": [2, None],
+        "nonlin_reglu(array(1, 1, NULL, 1), x)": [-2, None, None, 0],
+        "nonlin_prelu(x, CAST(NULL AS double))": [None] * 4,
+        "nonlin_prelu(x, NULL)": None,
+    }
+    try:
+        assert list(frame.selectExpr(*cases).collect()[0]) == list(cases.values())
+    finally:
+        spark.conf.unset("spark.sql.codegen.factoryMode")
+        spark.conf.unset("spark.sql.codegen.wholeStage")
+
+
+def test_vectors_stay_sparse_only_where_zero_maps_to_zero(spark):
+    sparse = SparseVector(3, {1: -2.0})
+    dense = sparse.toArray()
+    rows = [(sparse, old_linalg.DenseVector(dense)), (DenseVector(dense), None), (None, None)]
+    frame = spark.createDataFrame([*rows, (DenseVector([]), None)], ["v", "old"])
+    from_sparse, from_dense, null, empty = frame.select(
+        nonlin.spark.elu("v", alpha=2),
+        nonlin.spark.sigmoid("v"),
+        nonlin.spark.softmax("v"),
+        nonlin.spark.prelu("v", [1.0, 0.5, 1.0]),
+        nonlin.spark.relu("old"),
+    ).collect()
+    expected = [nonlin.elu(dense, 2), nonlin.sigmoid(dense), nonlin.softmax(dense), [0, -1, 0]]
+    for row in (from_sparse, from_dense):
+        np.testing.assert_array_equal([vector.toArray() for vector in row[:4]], expected)
+    assert [type(vector) for vector in from_sparse[:4]] == [SparseVector] + [DenseVector] * 3
+    assert isinstance(from_sparse[4], old_linalg.DenseVector)
+    assert list(null) == [None] * 5
+    assert [len(vector) for vector in empty[:4]] == [0] * 4
+
+
+def test_sql_takes_names_choices_and_other_numbers(spark):
+    nonlin.spark.register(spark)  # A second time does no harm.
+    assert select(
+        spark,
+        "nonlin_hardtanh(array(-3, 3), max_val => 1 + 1)",
+        "nonlin_gelu(array(1.0), 'tanh')",
+        "nonlin_soft_threshold(array(2F), 0.5)",
+        "nonlin_relu(array())",
+    ) == [[-1, 2], nonlin.gelu([1.0], "tanh").tolist(), [1.5], []]
+    # Analysis passes only if the two calls are seen to be the same.
+    spark.sql("SELECT nonlin_elu(array(id)) FROM range(2) GROUP BY nonlin_elu(array(id))")
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("nonlin_elu('text')", "x must be an array of numbers or an ML vector, not string"),
+        ("nonlin_elu(array(1), id)", "alpha must be a constant number"),
+        ("nonlin_elu(array(1), beta => 1)", "no argument beta"),
+        ("nonlin_elu(array(1), 1, 2)", "too many"),
+        ("nonlin_softcap(array(1))", "cap is missing"),
+        ("nonlin_softshrink(array(1), -1)", "softshrink.*lambd"),
+        ("nonlin_gelu(array(1), 'fast')", r"one of \[none, tanh\]"),
+    ],
+)
+def test_a_wrong_call_fails_before_any_row_is_read(spark, call, words):
+    with pytest.raises(IllegalArgumentException, match=words):
+        spark.sql(f"SELECT {call} FROM range(1)")
+
+
+def test_lengths_that_differ_are_named(spark):
+    with pytest.raises(IllegalArgumentException, match=r"swiglu.*up"):
+        select(spark, "nonlin_swiglu(array(1), array(1, 2))")
+
+
+def test_the_extension_gives_a_new_session_the_functions(spark):
+    extension = load(spark, nonlin.spark.EXTENSIONS)
+    sessions = getattr(spark._jvm, "org.apache.spark.sql.classic.SparkSession")
+    session = sessions.builder().withExtensions(extension).create()
+    try:
+        assert session.sql("SELECT nonlin_relu6(array(7))[0]").first().getDouble(0) == 6
+        about = session.sql("DESC FUNCTION nonlin_elu").showString(9, 0, False)
+        assert "nonlin_elu(x, alpha)" in about
+    finally:
+        sessions.setActiveSession(spark._jsparkSession)
+
+
+def test_a_package_without_the_jar_says_how_to_get_it(monkeypatch, tmp_path):
+    monkeypatch.setattr(nonlin, "__path__", [str(tmp_path)])
+    with pytest.raises(FileNotFoundError, match="--no-build-isolation"):
+        nonlin.spark.jar_path()
+
+
+def test_scala_compiles_against_the_jar_and_runs(tmp_path):
+    scala = (Path(pyspark.__file__).parent / "jars").glob("scala-*.jar")
+    class_path = os.pathsep.join(map(str, [nonlin.spark.jar_path(), tmp_path, *scala]))
+    java = ["java", "-XX:TieredStopAtLevel=1", "-cp", class_path]
+    source = Path(__file__).with_name("FromScala.scala")
+    subprocess.run(
+        [*java, "scala.tools.nsc.Main", "-usejavacp", "-d", tmp_path, source], check=True
+    )
+    output = subprocess.check_output([*java, "FromScala"], text=True)
+    assert output.splitlines() == ["-1.5 0.0 0.5 2.5", "-0.5", "-1.0"]
