@@ -51,8 +51,13 @@ target_include_directories(nonlin_jni SYSTEM PRIVATE
   ${NONLIN_JNI_INCLUDE_DIR} ${NONLIN_JNI_INCLUDE_DIR}/linux)
 target_link_libraries(nonlin_jni PRIVATE nonlin_headers nonlin_jni_no_cuda Threads::Threads)
 # nodelete: the pool's threads outlive the class loader, so their code must too.
-target_link_options(nonlin_jni PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,nodelete
-  LINKER:-z,defs LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
+target_link_options(nonlin_jni PRIVATE LINKER:-z,nodelete LINKER:-z,defs
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
+include(CheckLinkerFlag)
+check_linker_flag(CXX -static-libstdc++ NONLIN_HAS_STATIC_CXX_RUNTIME)
+if(NONLIN_HAS_STATIC_CXX_RUNTIME)
+  target_link_options(nonlin_jni PRIVATE -static-libstdc++ -static-libgcc)
+endif()
 set(resources ${CMAKE_CURRENT_BINARY_DIR}/resources)
 set_target_properties(nonlin_jni_no_cuda PROPERTIES POSITION_INDEPENDENT_CODE ON)
 set_target_properties(nonlin_jni PROPERTIES
