@@ -112,9 +112,9 @@ class Reduction {
 
 }  // namespace
 
-void run_reduction(const Job& job, const Work& work, int threads) {
+void run_reduction(const Job& job, const Work& work, Crew crew) {
   Reduction reduction(job, work);
-  parallel_for(job, threads, reduction.tasks(), [&](int64_t begin, int64_t end) {
+  parallel_for(job, crew, reduction.tasks(), [&](int64_t begin, int64_t end) {
     Totals totals(work.tiling, work.support);
     TileRunner runner(work, &totals);
     for (int64_t task = begin; task < end; ++task) reduction.run_task(task, runner, totals);

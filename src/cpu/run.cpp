@@ -40,9 +40,9 @@ void run_elementwise(Job& job, Kernel kernel, const Isa& isa) {
   const Work work = {tiling, *isa.support, kernel,
                      tables != nullptr ? tables.get() : job.params.data(),
                      should_stream(job.loop, job.id.dtype)};
-  const int threads = threads_for(job, nanoseconds_for(job.loop, kernel));
-  if (job.loop.summed >= 0) return run_reduction(job, work, threads);
-  parallel_for(job, threads, tiling.count, [&](int64_t begin, int64_t end) {
+  const Crew crew = crew_for(job, nanoseconds_for(job.loop, kernel));
+  if (job.loop.summed >= 0) return run_reduction(job, work, crew);
+  parallel_for(job, crew, tiling.count, [&](int64_t begin, int64_t end) {
     TileRunner runner(work);
     tiling.each_tile(begin, end, [&](const Tile& tile) { runner.run(tile); });
   });
