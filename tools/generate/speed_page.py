@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import speed_chart
+import speed_cuda
 import speed_results
 from schema import Op
-from speed_results import BEST_PEER, KEYS, Claim, Record, Results, Row
+from speed_results import BASELINES, BEST_PEER, Claim, Record, Results, Row
 from tables import table
 
 _RESULTS = Path(__file__).resolve().parents[2] / "docs/performance"
 _KI, _MI = 1 << 10, 1 << 20
 _USUAL = {"size": 128 * _KI, "threads": 1, "layout": "contiguous", "sigma": 1}
-_NOISE = 0.95  # Between rows that were not timed in turns.
+_NOISE = 0.95  # Two timings of the same code differ by so much.
 _NAMES = {"torch": "PyTorch", "onednn": "oneDNN", "onnxruntime": "ONNX Runtime", "jax": "JAX"}
 _SECTIONS = (
     "Every op, in cache",
@@ -97,16 +98,12 @@ def _groups(results: Results) -> Iterator[list[str]]:
 
 def _scaling(results: Results) -> Iterator[list[str]]:
     """Sets rows against nonlin's own time with fewer threads, or fewer elements."""
-    for label, axis, base in (
-        ("all threads against one", "threads", 1),
-        ("320 Mi against 32 Mi, per element", "size", 32 * _MI),
+    for label, runner in (
+        ("all threads against one", "one thread"),
+        ("320 Mi against 32 Mi, per element", "at 32 Mi"),
     ):
-        verdicts = []
-        for row in results.rows.values():
-            other = results.rows.get(tuple(base if k == axis else row.record[k] for k in KEYS))
-            if other and row.record[axis] > base:
-                ours, theirs = (each.record["ns_per_element"]["nonlin"] for each in (row, other))
-                verdicts.append("met" if theirs / ours >= _NOISE else "missed")
+        ratios = [ratio for row in results.rows.values() if (ratio := row.ratio(runner))]
+        verdicts = ["met" if ratio >= _NOISE else "missed" for ratio in ratios]
         if verdicts:
             yield [label, f"no slower, within {1 - _NOISE:.0%}", *_count(verdicts)]
 
@@ -163,7 +160,7 @@ def _verdict_cell(row: Row) -> str:
 def _rows_table(rows: list[Row]) -> str:
     varied = [key for key, usual in _USUAL.items() if any(r.record[key] != usual for r in rows)]
     peers = list(dict.fromkeys(name for row in rows for name in row.peers))
-    copies = [name for name in ("copy", "plain copy") if any(row.ratio(name) for row in rows)]
+    copies = [name for name in BASELINES if any(row.ratio(name) for row in rows)]
     lines = []
     for row in rows:
         record = row.record
@@ -173,7 +170,11 @@ def _rows_table(rows: list[Row]) -> str:
         cells += [_times(ratio) if (ratio := row.ratio(name)) else "" for name in copies]
         lines.append([*cells, *(_peer_cell(row, name) for name in peers), _verdict_cell(row)])
     header = ["Op", "Pass", "Dtype", *("σ" if key == "sigma" else key.title() for key in varied)]
-    header += ["nonlin, ns", *map(str.capitalize, copies), *(_NAMES.get(n, n) for n in peers)]
+    header += [
+        "nonlin, ns",
+        *(name[0].upper() + name[1:] for name in copies),
+        *(_NAMES.get(n, n) for n in peers),
+    ]
     return table([*header, "Verdict"], lines)
 
 
@@ -253,7 +254,8 @@ def pages(directory: Path) -> dict[str, str]:
     if results.rows:
         parts.append(f"## Every row\n\n{_LEGEND}")
     parts += [f"### {title}\n\n{_rows_table(rows)}" for title, rows in sections.items() if rows]
-    return files | {"docs/performance.md": "\n".join([*parts, *_other_tables(results)])}
+    parts += [*_other_tables(results), *speed_cuda.sections(directory)]
+    return files | {"docs/performance.md": "\n".join(parts)}
 
 
 def render(_ops: list[Op]) -> dict[str, str]:

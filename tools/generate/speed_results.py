@@ -10,7 +10,9 @@ Record = dict[str, Any]
 BEST_PEER = "best peer"
 KEYS = ("op", "pass", "dtype", "size", "threads", "layout", "sigma")
 SUITES = ("peers", "catalogue", "engine", "training")
-_NOT_PEERS = ("nonlin", "copy", "plain copy")
+CUDA_FILE = "cuda.json"  # From another machine, so it stays apart.
+BASELINES = ("copy", "plain copy", "one thread", "at 32 Mi")
+_NOT_PEERS = ("nonlin", *BASELINES)
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,8 @@ class Results:
 def load(directory: Path) -> Results:
     """Reads SUITE.json and SUITE-anything.json."""
     results = Results()
-    suites = {path: path.stem.partition("-")[0] for path in sorted(directory.glob("*.json"))}
+    paths = (path for path in sorted(directory.glob("*.json")) if path.name != CUDA_FILE)
+    suites = {path: path.stem.partition("-")[0] for path in paths}
     for path, suite in suites.items():
         if suite not in SUITES:
             raise SystemExit(f"{path}: the name must start with a suite: {', '.join(SUITES)}")

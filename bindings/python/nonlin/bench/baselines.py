@@ -1,15 +1,19 @@
 """The two runners of every row: nonlin, and a plain copy."""
 
+import contextlib
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+import nonlin
 from nonlin import _core
-from nonlin.bench.case import ALLOCATING, FROM_C
+from nonlin.bench.case import ALLOCATING, FROM_C, MI
 from nonlin.bench.memory import Array
+from nonlin.bench.rows import AT_32_MI, ONE_THREAD
 from nonlin.bench.timing import Runner
 from nonlin.bench.work import Work
 
@@ -44,6 +48,27 @@ def ours(work: Work) -> Runner:
     function = functools.partial(method._repeat, repeats) if repeats > 1 else method
     call = functools.partial(function, *work.inputs.values(), out=out, **work.params)
     return Runner(call, functools.partial(work.written_by, call), repeats=repeats)
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    threads = nonlin.info()["threads"]
+    nonlin.set_num_threads(1)
+    try:
+        yield
+    finally:
+        nonlin.set_num_threads(threads)
+
+
+def scaled_down(work: Work) -> dict[str, Runner]:
+    """nonlin with fewer threads, and with fewer elements."""
+    case, runners = work.case, {}
+    if case.device == "cpu" and case.threads > 1:
+        runners[ONE_THREAD] = dataclasses.replace(ours(work), setting=_one_thread)
+    if case.device == "cpu" and case.size > 32 * MI:
+        smaller = ours(Work(dataclasses.replace(case, size=32 * MI)))
+        runners[AT_32_MI] = dataclasses.replace(smaller, repeats=32 * MI / case.size)
+    return runners
 
 
 def _steps(reads: list[Array], writes: list[Array], streaming: bool) -> list[Callable[[], Any]]:

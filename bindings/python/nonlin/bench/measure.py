@@ -80,6 +80,7 @@ def time_case(case: Case, peer_names: Sequence[str], rounds: int) -> Result:
     expected = [_sample(output) for output in ours.results()]
     copies = baselines.copies(work)
     entrants = [("nonlin", ours), *(("copy", runner) for runner in copies)]
+    entrants += baselines.scaled_down(work).items()
     checked = _is_checked(case)
     result = Result(bytes_per_element=work.traffic / case.size)
     for name in peer_names:

@@ -9,6 +9,10 @@ from nonlin.bench.case import Case, variants
 BEST_PEER = "best peer"
 PLAIN_COPY = "plain copy"  # With no streaming stores.
 
+# nonlin itself, timed in the same turns.
+ONE_THREAD = "one thread"
+AT_32_MI = "at 32 Mi"
+
 SMOOTH = (
     *("elu", "gelu", "gelu:tanh", "silu", "celu", "selu", "mish", "softplus", "softsign"),
     *("sigmoid", "logsigmoid", "tanh", "tanhshrink", "quick_gelu", "softcap"),

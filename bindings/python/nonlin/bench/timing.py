@@ -26,7 +26,7 @@ class Runner:
     # Sets global state that the call needs and puts it back, outside the timed stretch.
     setting: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
     note: str = ""
-    repeats: int = 1  # How often one call does the work.
+    repeats: float = 1  # How often one call does the work.
 
 
 @dataclass(frozen=True)
