@@ -71,6 +71,15 @@ need_nvcc() {
   export PATH="$toolkit/bin:$PATH"
 }
 
+# The runtime's wheel has no headers. Without micromamba, CMake fetches them from a release.
+need_onnxruntime_headers() {
+  local prefix="$PWD/build/onnxruntime"
+  [[ ! -d $prefix/include ]] && command -v micromamba >/dev/null || return 0
+  say "Installing ONNX Runtime's headers into $prefix"
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    --no-deps 'onnxruntime-cpp=1.24.2=*cpu' || echo "That failed: CMake will fetch them." >&2
+}
+
 # build_preset NAME [cmake options]
 build_preset() {
   say "Building the $1 preset"

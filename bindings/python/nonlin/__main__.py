@@ -4,11 +4,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from nonlin import _onnx_command as onnx
 from nonlin.accuracy import command as accuracy
 from nonlin.bench import command as bench
 
 # A command is a module with a docstring, add_arguments(parser) and run(args).
-_COMMANDS = {"accuracy": accuracy, "bench": bench}
+_COMMANDS = {"accuracy": accuracy, "bench": bench, "onnx": onnx}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,53 @@
+# libnonlin_onnxruntime.so, the custom-op library. It takes only a header from ONNX Runtime.
+
+set(NONLIN_ONNXRUNTIME AUTO CACHE STRING
+    "Build the ONNX Runtime library: ON, OFF, or AUTO for where its headers can be had")
+# The headers of a release are the same for every processor.
+set(NONLIN_ONNXRUNTIME_URL
+    "https://github.com/microsoft/onnxruntime/releases/download/v1.17.3/onnxruntime-linux-x64-1.17.3.tgz"
+    CACHE STRING "Where to fetch ONNX Runtime's headers from if the system has none")
+if(NOT NONLIN_ONNXRUNTIME)
+  return()
+endif()
+
+# tools/setup.sh puts them under build/onnxruntime.
+find_path(NONLIN_ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h
+  PATHS ${PROJECT_SOURCE_DIR}/build/onnxruntime/include
+  PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+if(NONLIN_BUILD_PYTHON OR NOT NONLIN_ONNXRUNTIME STREQUAL "AUTO")
+  nonlin_find_headers(NONLIN_ONNXRUNTIME_INCLUDE_DIR onnxruntime_c_api.h ${NONLIN_ONNXRUNTIME_URL})
+endif()
+set(api_version 0)
+if(NONLIN_ONNXRUNTIME_INCLUDE_DIR)
+  file(STRINGS ${NONLIN_ONNXRUNTIME_INCLUDE_DIR}/onnxruntime_c_api.h line REGEX "^#define ORT_API_VERSION")
+  string(REGEX MATCH "[0-9]+" api_version "${line}")
+endif()
+if(api_version LESS 17)
+  if(NOT NONLIN_ONNXRUNTIME STREQUAL "AUTO")
+    message(FATAL_ERROR "NONLIN_ONNXRUNTIME needs onnxruntime_c_api.h of release 1.17 or later. Install "
+                        "it (conda-forge: onnxruntime-cpp), or set NONLIN_ONNXRUNTIME_INCLUDE_DIR.")
+  endif()
+  message(STATUS "nonlin: without ONNX Runtime")
+  return()
+endif()
+
+add_library(nonlin_onnxruntime MODULE attributes.cpp kernel.cpp library.cpp)
+target_include_directories(nonlin_onnxruntime SYSTEM PRIVATE ${NONLIN_ONNXRUNTIME_INCLUDE_DIR})
+target_link_libraries(nonlin_onnxruntime PRIVATE nonlin::nonlin)
+set_target_properties(nonlin_onnxruntime PROPERTIES
+  CXX_VISIBILITY_PRESET hidden
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  INSTALL_RPATH $ORIGIN)
+if(LINUX)
+  # The runtime closes the library with its last user, and may open it again: the ops are made once.
+  target_link_options(nonlin_onnxruntime PRIVATE LINKER:-z,nodelete)
+endif()
+
+if(NONLIN_BUILD_PYTHON)
+  add_dependencies(nonlin_python nonlin_onnxruntime)
+  set_target_properties(nonlin_onnxruntime PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/nonlin)
+  if(SKBUILD)
+    install(TARGETS nonlin_onnxruntime LIBRARY DESTINATION nonlin COMPONENT python)
+  endif()
+endif()

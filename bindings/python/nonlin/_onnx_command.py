@@ -1,0 +1,32 @@
+"""Move an ONNX model's activations to nonlin's ops for ONNX Runtime."""
+
+# It is outside nonlin.onnx so that the other commands work without the onnx package.
+
+import argparse
+import importlib.util
+import sys
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="IN", help="the model, which is never changed")
+    parser.add_argument("target", metavar="OUT", help="the result; external data goes to OUT.data")
+    parser.add_argument(
+        "--nodes",
+        default="faster",
+        help="faster (the default), all, or node names, ONNX op types and nonlin ops, such as "
+        "Elu,swiglu",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if not importlib.util.find_spec("onnx"):
+        raise argparse.ArgumentError(None, "this command needs `pip install onnx`")
+    from nonlin.onnx import rewrite_file
+
+    nodes = args.nodes if args.nodes in ("faster", "all") else args.nodes.split(",")
+    try:
+        print(rewrite_file(args.source, args.target, nodes))
+    except (OSError, ValueError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    return 0
