@@ -9,6 +9,7 @@ import nonlin
 has_gpu = nonlin.info()["cuda"] not in ("not built", "no device")
 jax_has_gpu = has_gpu and any(name.startswith("jax_cuda") for _, name, _ in pkgutil.iter_modules())
 os.environ.setdefault("JAX_PLATFORMS", "cpu,cuda" if jax_has_gpu else "cpu")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")  # For the tests of sharding.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 settings.register_profile(

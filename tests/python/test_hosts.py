@@ -116,7 +116,7 @@ def test_jax_arrays_are_never_written_to():
 
 
 def test_under_jit_a_tracer_is_refused_and_a_constant_works():
-    with pytest.raises(TypeError, match=r"traced.*outside it"):
+    with pytest.raises(TypeError, match=r"traced.*use nonlin\.jax"):
         jax.jit(nonlin.elu)(X)
     constant = jnp.asarray(X)
     assert_same_bits(np.asarray(jax.jit(lambda: nonlin.elu(constant))()), nonlin.elu(X))

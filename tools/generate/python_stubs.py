@@ -22,6 +22,16 @@ _Input: TypeAlias = _Array | _Values
 _A = TypeVar("_A", bound=_Array, default=Any)
 """
 
+_JAX_HEAD = """\
+# Made by `python tools/generate`: do not edit.
+# ruff: noqa: E501
+# fmt: off
+from typing import Literal
+
+from jax import Array
+from jax.typing import ArrayLike
+"""
+
 
 def _param(param: Param) -> str:
     choices = ", ".join(f'"{choice}"' for choice in param.choices)
@@ -69,6 +79,15 @@ def _declaration(op: Op) -> str:
     return "\n".join([*lines, f"{op.name}: {class_name}", f'"""{op.doc}\n\n{op.formula}\n"""', ""])
 
 
+def _jax_function(op: Op) -> str:
+    inputs = (f"{tensor.name}: ArrayLike" for tensor in op.passes["forward"].inputs)
+    arguments = ", ".join([*inputs, *map(_param, op.params)])
+    return f'def {op.name}({arguments}) -> Array:\n    """{op.doc}\n\n    {op.formula}\n    """\n'
+
+
 def render(ops: list[Op]) -> dict[str, str]:
-    """The stub file's text, by its path."""
-    return {"bindings/python/nonlin/_ops.pyi": "\n".join([_HEAD, *map(_declaration, ops)])}
+    """The stub files' text, by their paths."""
+    return {
+        "bindings/python/nonlin/_ops.pyi": "\n".join([_HEAD, *map(_declaration, ops)]),
+        "bindings/python/nonlin/jax/_ops.pyi": "\n".join([_JAX_HEAD, *map(_jax_function, ops)]),
+    }

@@ -106,6 +106,7 @@ class Check:
             "NONLIN_BUILD_TESTS": "ON",
             "NONLIN_BUILD_EXAMPLES": "OFF",
             "NONLIN_BUILD_PYTHON": "ON",
+            "NONLIN_JAX": "ON",
             "NONLIN_OPS": ";".join(self.ops),
             "NONLIN_ISAS": _best_isa(),  # The CPU only supplies the expected bits.
             "Python_EXECUTABLE": sys.executable,
@@ -191,7 +192,9 @@ class Check:
     def python(self) -> Step:
         workers = self.cores // 4 if importlib.util.find_spec("xdist") else 0
         options = ["-q", "--tb=short", "--maxfail=20", *[f"-n{workers}"] * (workers > 1)]
-        commands = self._python("pytest", self.root / "tests/python/test_cuda.py", *options)
+        tests = self.root / "tests/python"
+        files = [tests / "test_cuda.py", *sorted(tests.glob("test_jax*.py"))]
+        commands = self._python("pytest", *files, *options)
         return Step("python", commands, judge_pytest, self._unbuilt())
 
     def benchmark(self) -> Step:

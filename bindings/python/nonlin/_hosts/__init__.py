@@ -39,7 +39,7 @@ def host_of(value: object) -> Host:
         return Torch()
     if _is_a(value, "jax.core", "Tracer"):
         raise TypeError(
-            "is traced by a JAX transformation, and has no memory yet; call nonlin outside it"
+            "is traced by a JAX transformation, and has no memory yet; use nonlin.jax inside it"
         )
     if _is_a(value, "jax", "Array"):
         from nonlin._hosts.jax_host import Jax

@@ -1,0 +1,164 @@
+"""Every derivative of an op, as one multilinear form, and the passes that evaluate it.
+
+For an op f at a point x, take the number <grad, D^k f(x)[a_1, ..., a_k]>. It is linear in grad and
+in each direction a_i, and symmetric in the directions. A `Form` leaves one of those slots open:
+
+    open slot     directions given   it is
+    grad          0                  the op itself
+    grad          1, 2               a Jacobian-vector product, and its derivative
+    a direction   0, 1               a vector-Jacobian product, and a Hessian-vector product
+
+So a derivative in x adds a direction, and a transpose opens another slot. A direction has an entry
+for each input of the op, or None for zero. A row op's point is its output, but its directions are
+those of its input.
+"""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from nonlin.jax._call import Mask, Setting, mask_of, present, run, spread
+
+Direction = Sequence[Any]
+
+# These are gradients of a scalar, so grad is as good as one more direction.
+_SYMMETRIC_ROWS = ("softmax", "softmin")
+# The entries of a row differ by a linear function, so they have one second derivative.
+_SHIFTED_ROWS = ("log_softmax",)
+
+
+@dataclass(frozen=True)
+class Form:
+    """The static part of a form. `wanted` is the open direction's entries; None if grad is open."""
+
+    setting: Setting
+    directions: tuple[Mask, ...]
+    wanted: Mask | None
+
+    @property
+    def order(self) -> int:
+        return len(self.directions) + (self.wanted is not None)
+
+
+@dataclass(frozen=True)
+class Slots:
+    """The arrays of a form, or something for each of them."""
+
+    point: Sequence[Any]
+    directions: Sequence[Direction] = ()
+    grad: Any = None
+
+    @staticmethod
+    def read(form: Form, flat: Sequence[Any]) -> "Slots":
+        source = iter(flat)
+        point = [next(source) for _ in form.setting.op.inputs]
+        return Slots(point, [spread(source, mask) for mask in form.directions], next(source, None))
+
+    def flat(self) -> list[Any]:
+        return present([*self.point, *(a for each in self.directions for a in each), self.grad])
+
+    def form(self, setting: Setting, wanted: Mask | None) -> Form:
+        return Form(setting, tuple(map(mask_of, self.directions)), wanted)
+
+
+def evaluate(*flat: Array, form: Form) -> list[Array]:
+    """Return what goes in the open slot."""
+    setting, slots = form.setting, Slots.read(form, flat)
+    if form.order == 0:
+        return run(setting, "forward", slots.point)
+    if setting.op.family == "pointwise":
+        return _pointwise(setting, flat[0], flat[1:], form.order)
+    if form.wanted is not None and form.order == 1:
+        return run(setting, _pass(setting, "backward"), [slots.grad, *slots.point], form.wanted)
+    if form.wanted is not None:
+        return _curvature(setting, slots.point, slots.directions[0], slots.grad, form.wanted)
+    if form.order == 1:
+        return _slope(setting, slots.point, slots.directions[0])
+    second = _second_of_row if setting.op.family == "row" else _second_of_elements
+    return [second(setting, slots.point, *slots.directions)]
+
+
+def _pass(setting: Setting, name: str) -> str:
+    return name if name in setting.op.passes else f"{name}_from_output"
+
+
+def _pointwise(setting: Setting, x: Array, factors: Sequence[Array], order: int) -> list[Array]:
+    # No factor is applied to a kernel's result, so a flat region blocks each of them.
+    first, *others = factors
+    if not others:
+        return run(setting, "backward", [first, x])
+    inputs = [first, functools.reduce(operator.mul, others), x]
+    return run(setting, "double_backward", inputs, (False, True), order - 1)
+
+
+def _slope(setting: Setting, point: Sequence[Array], direction: Direction) -> list[Array]:
+    """Return Df[direction]. It is double_backward's d_grad, which does not depend on grad."""
+    x = point[0]
+    grad = jnp.zeros(setting.output_type(x.aval).shape, x.dtype) if setting.halves else x
+    needs = (True, *[False] * len(point))
+    return run(setting, _pass(setting, "double_backward"), [*direction, grad, *point], needs)
+
+
+def _curvature(
+    setting: Setting, point: Sequence[Array], direction: Direction, grad: Array, wanted: Mask
+) -> list[Array]:
+    """Return the Hessian of <grad, f> times the direction."""
+    inputs = [*direction, grad, *point]
+    results = run(setting, _pass(setting, "double_backward"), inputs, (False, *wanted))
+    if setting.op.family == "row":  # That is a gradient for the output.
+        return run(setting, "backward_from_output", [*results, *point])
+    return results
+
+
+def _second_of_elements(setting: Setting, point: Sequence[Array], *pair: Direction) -> Array:
+    """Return D²f[a, b]. An output has its own inputs, so each entry of b can stand in for grad."""
+    a, b = pair
+    if setting.halves:
+        axis = point[0].ndim + (setting.dim or 0)
+        halves = [
+            jnp.split(_curvature(setting, point, a, half, (True,))[0], 2, axis)[index]
+            for index, half in enumerate(jnp.split(b[0], 2, axis))
+        ]
+        return halves[0] + halves[1]
+    terms = [_term(setting, point, a, entry, i) for i, entry in enumerate(b) if entry is not None]
+    return functools.reduce(operator.add, terms).astype(point[0].dtype)
+
+
+def _term(setting: Setting, point: Sequence[Array], a: Direction, b: Array, index: int) -> Array:
+    x, roles = point[0], [tensor.role for tensor in setting.op.inputs]
+    if roles[index] == "weight":
+        # A weight for each element, so that its gradient is not summed.
+        def widen(weight: Array) -> Array:
+            axes = [*range(weight.ndim - 1), x.ndim + dim]
+            return lax.broadcast_in_dim(weight, x.shape, axes)
+
+        def widen_weights(entries: Direction) -> list[Any]:
+            pairs = zip(entries, roles, strict=True)
+            return [widen(e) if role == "weight" and e is not None else e for e, role in pairs]
+
+        dim = setting.dim or -1
+        point, a, b = widen_weights(point), widen_weights(a), widen(b)
+        setting = setting.along(-1)
+    wanted = tuple(i == index for i in range(len(point)))
+    return _curvature(setting, point, a, b.astype(x.dtype), wanted)[0]
+
+
+def _second_of_row(setting: Setting, point: Sequence[Array], *pair: Direction) -> Array:
+    """Return D²f[a, b], which is <b, Hessian of f_i times a> for each entry i of a row."""
+    (y,), a, (b,) = point, pair[0], pair[1]
+    if setting.name in _SYMMETRIC_ROWS:
+        return _curvature(setting, point, a, b, (True,))[0]
+    axis = y.ndim + (setting.dim or 0)
+
+    def entry(index: Array | int) -> Array:
+        grad = (lax.broadcasted_iota(jnp.int32, y.shape, axis) == index).astype(y.dtype)
+        return jnp.sum(b * _curvature(setting, point, a, grad, (True,))[0], axis)
+
+    if setting.name in _SHIFTED_ROWS:
+        return jnp.broadcast_to(jnp.expand_dims(entry(0), axis), y.shape)
+    return jnp.moveaxis(lax.map(entry, jnp.arange(y.shape[axis])), 0, axis)

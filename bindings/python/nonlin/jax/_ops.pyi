@@ -1,0 +1,223 @@
+# Made by `python tools/generate`: do not edit.
+# ruff: noqa: E501
+# fmt: off
+from typing import Literal
+
+from jax import Array
+from jax.typing import ArrayLike
+
+def threshold(x: ArrayLike, threshold: float, value: float) -> Array:
+    """Replaces elements at or below a threshold.
+
+    value if x <= threshold, else x
+    """
+
+def relu(x: ArrayLike) -> Array:
+    """The rectified linear unit.
+
+    max(x, 0)
+    """
+
+def relu6(x: ArrayLike) -> Array:
+    """A ReLU that saturates at 6.
+
+    min(max(x, 0), 6)
+    """
+
+def hardtanh(x: ArrayLike, min_val: float = -1.0, max_val: float = 1.0) -> Array:
+    """Clamps elements to an interval.
+
+    min(max(x, min_val), max_val)
+    """
+
+def leaky_relu(x: ArrayLike, negative_slope: float = 0.01) -> Array:
+    """A ReLU with a slope on the left.
+
+    x if x > 0, else negative_slope x
+    """
+
+def hardshrink(x: ArrayLike, lambd: float = 0.5) -> Array:
+    """Zeroes small elements and keeps the others.
+
+    0 if |x| <= lambd, else x
+    """
+
+def softshrink(x: ArrayLike, lambd: float = 0.5) -> Array:
+    """Moves elements towards zero, and zeroes those that would cross it.
+
+    0 if |x| <= lambd, else x - sign(x) lambd
+    """
+
+def tanhshrink(x: ArrayLike) -> Array:
+    """What tanh takes away: a smooth softshrink.
+
+    x - tanh(x)
+    """
+
+def elu(x: ArrayLike, alpha: float = 1.0) -> Array:
+    """The exponential linear unit.
+
+    x if x > 0, else alpha (exp(x) - 1)
+    """
+
+def celu(x: ArrayLike, alpha: float = 1.0) -> Array:
+    """The exponential linear unit whose slope is continuous for every alpha.
+
+    x if x > 0, else alpha (exp(x / alpha) - 1)
+    """
+
+def selu(x: ArrayLike) -> Array:
+    """The scaled exponential linear unit of self-normalising networks.
+
+    1.0507009873554805 elu(x, alpha=1.6732632423543772)
+    """
+
+def gelu(x: ArrayLike, approximate: Literal["none", "tanh"] = "none") -> Array:
+    """The Gaussian error linear unit.
+
+    x Phi(x); with tanh, x (1 + tanh(sqrt(2/pi) (x + 0.044715 x^3))) / 2
+    """
+
+def silu(x: ArrayLike) -> Array:
+    """The sigmoid linear unit, also called swish.
+
+    x sigmoid(x)
+    """
+
+def mish(x: ArrayLike) -> Array:
+    """A smooth, self-gated ReLU.
+
+    x tanh(softplus(x))
+    """
+
+def softplus(x: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Array:
+    """A smooth ReLU.
+
+    x if beta x > threshold, else log(1 + exp(beta x)) / beta
+    """
+
+def softsign(x: ArrayLike) -> Array:
+    """A sigmoid with polynomial tails.
+
+    x / (1 + |x|)
+    """
+
+def sigmoid(x: ArrayLike) -> Array:
+    """The logistic function.
+
+    1 / (1 + exp(-x))
+    """
+
+def logsigmoid(x: ArrayLike) -> Array:
+    """The logarithm of the logistic function.
+
+    -log(1 + exp(-x))
+    """
+
+def tanh(x: ArrayLike) -> Array:
+    """The hyperbolic tangent.
+
+    tanh(x)
+    """
+
+def hardsigmoid(x: ArrayLike) -> Array:
+    """A piecewise linear sigmoid.
+
+    min(max(x + 3, 0), 6) / 6
+    """
+
+def hardswish(x: ArrayLike) -> Array:
+    """A piecewise quadratic swish.
+
+    x hardsigmoid(x)
+    """
+
+def quick_gelu(x: ArrayLike) -> Array:
+    """The sigmoid approximation of GELU, as CLIP uses it.
+
+    x sigmoid(1.702 x)
+    """
+
+def relu_squared(x: ArrayLike) -> Array:
+    """The square of a ReLU.
+
+    max(x, 0)^2
+    """
+
+def softcap(x: ArrayLike, cap: float) -> Array:
+    """Holds elements smoothly within a cap, as is done to logits.
+
+    cap tanh(x / cap)
+    """
+
+def prelu(x: ArrayLike, weight: ArrayLike, dim: int = 1) -> Array:
+    """A leaky ReLU whose slope is learned, shared or per channel.
+
+    x if x > 0, else weight x
+    """
+
+def soft_threshold(x: ArrayLike, threshold: ArrayLike, dim: int = -1) -> Array:
+    """A softshrink whose threshold is learned, shared or per feature.
+
+    softshrink(x, max(threshold, 0))
+    """
+
+def jumprelu(x: ArrayLike, threshold: ArrayLike, dim: int = -1, bandwidth: float = 0.001) -> Array:
+    """Zeroes elements at or below a learned threshold, as in sparse autoencoders.
+
+    0 if x <= threshold, else x
+    """
+
+def rrelu(x: ArrayLike, slopes: ArrayLike) -> Array:
+    """A leaky ReLU with a random slope for each element, which the caller draws. To evaluate, use leaky_relu with their mean.
+
+    x if x > 0, else slopes x
+    """
+
+def swiglu(gate: ArrayLike, up: ArrayLike) -> Array:
+    """The SiLU-gated linear unit of Llama and its kin.
+
+    silu(gate) up
+    """
+
+def geglu(gate: ArrayLike, up: ArrayLike, approximate: Literal["none", "tanh"] = "none") -> Array:
+    """The GELU-gated linear unit of T5 and Gemma.
+
+    gelu(gate) up
+    """
+
+def reglu(gate: ArrayLike, up: ArrayLike) -> Array:
+    """The ReLU-gated linear unit.
+
+    relu(gate) up
+    """
+
+def clamped_swiglu(gate: ArrayLike, up: ArrayLike, alpha: float = 1.702, limit: float = 7.0, offset: float = 1.0) -> Array:
+    """The clamped SwiGLU of gpt-oss.
+
+    g sigmoid(alpha g) (min(max(up, -limit), limit) + offset), with g = min(gate, limit)
+    """
+
+def glu(x: ArrayLike, dim: int = -1) -> Array:
+    """The gated linear unit: the first half of x, gated by the second.
+
+    a sigmoid(b), for the halves a and b of x along dim
+    """
+
+def softmax(x: ArrayLike, dim: int = -1, masked: Literal["nan", "zero"] = "nan") -> Array:
+    """Turns each row of logits into probabilities.
+
+    exp(x) / sum(exp(x))
+    """
+
+def log_softmax(x: ArrayLike, dim: int = -1) -> Array:
+    """Turns each row of logits into log-probabilities.
+
+    x - log(sum(exp(x)))
+    """
+
+def softmin(x: ArrayLike, dim: int = -1) -> Array:
+    """Turns each row of costs into probabilities.
+
+    softmax(-x)
+    """

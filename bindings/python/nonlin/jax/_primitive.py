@@ -1,0 +1,138 @@
+"""The JAX primitive of a form, with its rules for differentiation and batching.
+
+It is a primitive, and not a `custom_jvp`, so that reverse mode runs the backward kernels. The
+transpose of `tangent * slope` would let a non-finite gradient through a flat region.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax import Array
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir, xla
+
+from nonlin.jax._call import Mask, Setting, mask_of, present, spread
+from nonlin.jax._form import Form, Slots, evaluate
+
+
+def contract(setting: Setting, slots: Slots, wanted: Mask | None = None) -> list[Array]:
+    """Return what goes in the open slot: the wanted entries of a direction, or else grad's."""
+    return list(_form_p.bind(*slots.flat(), form=slots.form(setting, wanted)))
+
+
+def _result_types(*types: Any, form: Form) -> list[Any]:
+    point = [aval.update(weak_type=False) for aval in Slots.read(form, types).point]
+    if form.wanted is None:
+        return [form.setting.output_type(point[0])]
+    return [aval for aval, wanted in zip(point, form.wanted, strict=True) if wanted]
+
+
+def _nonzero(values: Sequence[Any]) -> list[Any]:
+    return [None if isinstance(value, ad.Zero) else value for value in values]
+
+
+def _check_order(form: Form) -> None:
+    op = form.setting.op
+    highest = op.passes["backward"].max_order if op.family == "pointwise" else 2
+    if form.order >= highest:
+        raise NotImplementedError(
+            f"{op.name}: derivatives go up to order {highest}, but order {form.order + 1} is "
+            "asked for; write this op with JAX's own functions"
+        )
+
+
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, form: Form) -> tuple[Any, Any]:
+    setting, slots = form.setting, Slots.read(form, primals)
+    moved = Slots.read(form, _nonzero(tangents))
+    results = _form_p.bind(*primals, form=form)
+    terms = []
+    if present(moved.point):
+        _check_order(form)
+        point = slots.point
+        if form.order == 0 and setting.op.family == "row":
+            point = [_output_at_p.bind(*results, *point)]
+        terms.append(Slots(point, [*slots.directions, moved.point], slots.grad))
+    for index, direction in enumerate(moved.directions):
+        if present(direction):
+            directions = [*slots.directions[:index], direction, *slots.directions[index + 1 :]]
+            terms.append(dataclasses.replace(slots, directions=directions))
+    if moved.grad is not None:
+        terms.append(dataclasses.replace(slots, grad=moved.grad))
+
+    totals = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
+    for term in terms:
+        totals = list(map(ad.add_tangents, totals, contract(setting, term, form.wanted)))
+    return results, totals
+
+
+def _transpose(cotangents: Sequence[Any], *operands: Any, form: Form) -> list[Any]:
+    setting, slots = form.setting, Slots.read(form, operands)
+    unknown = [ad.is_undefined_primal(operand) for operand in operands]
+    cotangents = _nonzero(cotangents)
+    if not present(cotangents):
+        return [None] * len(operands)
+
+    # The cotangent fills the slot that was open.
+    if form.wanted is None:
+        directions, grad = list(slots.directions), cotangents[0]
+    else:
+        directions, grad = [*slots.directions, spread(cotangents, form.wanted)], slots.grad
+    masks = [tuple(map(ad.is_undefined_primal, direction)) for direction in directions]
+    opened = [index for index, mask in enumerate(masks) if any(mask)]
+    if any(unknown[: len(slots.point)]) or len(opened) + ad.is_undefined_primal(grad) != 1:
+        raise NotImplementedError(f"{setting.name}: is not linear, so it has no transpose")
+    if opened:
+        del directions[opened[0]]
+        results = contract(setting, Slots(slots.point, directions, grad), masks[opened[0]])
+    else:
+        results = contract(setting, Slots(slots.point, directions))
+    return spread(results, tuple(unknown))
+
+
+def _to_front(axis: Any, operand: Any, dim: int | None) -> Any:
+    return batching.bdim_at_front(operand, dim, axis.size, mesh_axis=axis.explicit_mesh_axis)
+
+
+def _batch(axis: Any, operands: Sequence[Any], dims: Sequence[Any], *, form: Form) -> Any:
+    if not any(mask_of(dims)):
+        results = _form_p.bind(*operands, form=form)
+        return results, [None] * len(results)
+    roles = [tensor.role == "weight" for tensor in form.setting.op.inputs]
+    directions = [[r for r, flag in zip(roles, m, strict=True) if flag] for m in form.directions]
+    is_weight = Slots(roles, directions, None if form.wanted is None else False).flat()
+    entries = list(zip(operands, dims, is_weight, strict=True))
+
+    # A vector of weights serves all examples, unless each needs its own gradient for it.
+    is_shared = all(dim is None and x.ndim == 1 for x, dim, weight in entries if weight)
+    is_shared &= not any(map(all, zip(roles, form.wanted or (), strict=False)))
+    batched = [x if weight and is_shared else _to_front(axis, x, dim) for x, dim, weight in entries]
+    results = _form_p.bind(*batched, form=form)
+    return results, [0] * len(results)
+
+
+_form_p = Primitive("nonlin")
+_form_p.multiple_results = True
+_form_p.def_impl(lambda *operands, form: xla.apply_primitive(_form_p, *operands, form=form))
+_form_p.def_abstract_eval(_result_types)
+ad.primitive_jvps[_form_p] = _jvp
+ad.primitive_transposes[_form_p] = _transpose
+batching.fancy_primitive_batchers[_form_p] = _batch
+mlir.register_lowering(_form_p, mlir.lower_fun(evaluate, multiple_results=True))
+
+
+def _batch_output_at(axis: Any, operands: Sequence[Any], dims: Sequence[Any]) -> Any:
+    if not any(mask_of(dims)):
+        return _output_at_p.bind(*operands), None
+    pairs = zip(operands, dims, strict=True)
+    return _output_at_p.bind(*(_to_front(axis, operand, dim) for operand, dim in pairs)), 0
+
+
+# The point of a row op: the value of its output y, with the tangent of its input x.
+_output_at_p = Primitive("nonlin_output_at")
+_output_at_p.def_impl(lambda y, _: y)
+_output_at_p.def_abstract_eval(lambda y, _: y)
+ad.primitive_jvps[_output_at_p] = lambda pair, tangents: (_output_at_p.bind(*pair), tangents[1])
+batching.fancy_primitive_batchers[_output_at_p] = _batch_output_at
+mlir.register_lowering(_output_at_p, lambda _, y, __: [y])

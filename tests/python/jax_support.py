@@ -1,0 +1,45 @@
+"""What the tests of nonlin.jax share. NONLIN_TEST_DEVICE=cuda runs them on the GPU."""
+
+import os
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+import nonlin
+import nonlin.jax
+from support import make_inputs, required_params
+
+PLATFORM = os.environ.get("NONLIN_TEST_DEVICE", "cpu")
+# One op for each way in which passes are composed.
+FEW = ("gelu", "prelu", "rrelu", "swiglu", "glu", "softmax")
+
+every_op = pytest.mark.parametrize("name", nonlin.ops)
+few_ops = pytest.mark.parametrize("name", FEW)
+
+
+@pytest.fixture
+def on_device():
+    with jax.default_device(jax.devices(PLATFORM)[0]), jax.enable_x64():
+        # The tests are mostly compile time.
+        jax.config.update("jax_disable_most_optimizations", True)
+        yield
+        jax.config.update("jax_disable_most_optimizations", False)
+
+
+def case(name, shape=(2, 4, 6), dtype=np.float64, **params):
+    """The op as a function of its arrays alone, and such arrays."""
+    op = nonlin.ops[name]
+    function = partial(getattr(nonlin.jax, name), **required_params(op), **params)
+    return function, make_inputs(op, shape, dtype)
+
+
+def gradient(function, count):
+    """That of a loss whose own derivatives differ from element to element."""
+    return jax.grad(lambda *inputs: jax.numpy.sin(function(*inputs)).sum(), tuple(range(count)))
+
+
+def assert_close(actual, expected, tolerance=1e-11):
+    check = partial(np.testing.assert_allclose, rtol=tolerance, atol=tolerance, strict=True)
+    jax.tree.map(lambda a, b: check(np.asarray(a), np.asarray(b)), actual, expected)

@@ -1,0 +1,92 @@
+"""nonlin.jax on a mesh: four CPU devices, or the GPUs that there are."""
+
+import math
+
+import jax
+import numpy as np
+import pytest
+from jax.sharding import AxisType, Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import nonlin.jax as nj
+from jax_support import PLATFORM, assert_close, case, few_ops, gradient
+from jax_support import on_device as on_device
+
+pytestmark = pytest.mark.usefixtures("on_device")
+
+
+def make_mesh(kind=AxisType.Auto):
+    devices = jax.devices(PLATFORM)
+    assert PLATFORM != "cpu" or len(devices) >= 4, "JAX_NUM_CPU_DEVICES must be 4 or more"
+    count = math.gcd(len(devices), 4)
+    grid = np.array(devices[:count]).reshape(min(count, 2), -1)
+    return Mesh(grid, ("data", "model"), axis_types=(kind, kind))
+
+
+def by_rows(inputs):
+    return tuple(P("data") if x.ndim > 1 else P() for x in inputs)
+
+
+def with_gradient(function, count):
+    return jax.jit(lambda *inputs: (function(*inputs), gradient(function, count)(*inputs)))
+
+
+@few_ops
+def test_shard_map_with_a_replicated_weight(name):
+    function, inputs = case(name, (4, 4, 6))
+    mapped = jax.shard_map(
+        function, mesh=make_mesh(), in_specs=by_rows(inputs), out_specs=P("data"), check_vma=True
+    )
+    actual, expected = (with_gradient(f, len(inputs))(*inputs) for f in (mapped, function))
+    assert_close(actual, expected)
+
+
+def test_a_gradient_inside_shard_map_is_summed_over_the_axes_that_its_input_lacks():
+    _, inputs = case("prelu", (4, 4, 6))
+    specs = P("data", "model"), P("model")
+    whole = gradient(nj.prelu, 2)
+    mapped = jax.shard_map(whole, mesh=make_mesh(), in_specs=specs, out_specs=specs)
+    assert_close(jax.jit(mapped)(*inputs), whole(*inputs))
+
+
+def test_shard_map_without_jit_or_its_check_or_all_axes():
+    _, inputs = case("prelu", (4, 4, 6))
+    options = {"mesh": make_mesh(), "in_specs": by_rows(inputs), "out_specs": P("data")}
+    assert_close(jax.shard_map(nj.prelu, **options)(*inputs), nj.prelu(*inputs))
+    for more in ({"check_vma": False}, {"axis_names": {"data"}}):
+        mapped = jax.shard_map(nj.prelu, **options, **more)
+        assert_close(jax.jit(gradient(mapped, 2))(*inputs), gradient(nj.prelu, 2)(*inputs))
+
+
+@few_ops
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit], ids=["auto", "explicit"])
+def test_jit_gathers_nothing(name, kind):
+    function, inputs = case(name, (4, 4, 6))
+    both, mesh = with_gradient(function, len(inputs)), make_mesh(kind)
+    expected = both(*inputs)
+    specs = by_rows(inputs) if name == "prelu" else [P("data", "model")] * len(inputs)
+    sharded = jax.device_put(inputs, [NamedSharding(mesh, spec) for spec in specs])
+    with jax.set_mesh(mesh):
+        compiled = both.lower(*sharded).compile()
+    actual = compiled(*sharded)
+    assert_close(actual, expected)
+    assert actual[0].sharding.is_equivalent_to(sharded[0].sharding, 3)
+    for collective in ("all-gather", "all-to-all", "collective-permute"):
+        assert collective not in compiled.as_text()
+
+
+@pytest.mark.parametrize("name", ["softmax", "glu", "soft_threshold"])
+def test_jit_is_right_where_dim_itself_is_sharded(name):
+    function, inputs = case(name, (4, 8))
+    both, mesh = with_gradient(function, len(inputs)), make_mesh()
+    specs = [P("data", "model") if x.ndim > 1 else P("model") for x in inputs]
+    sharded = jax.device_put(inputs, [NamedSharding(mesh, spec) for spec in specs])
+    assert_close(both(*sharded), both(*inputs))
+
+
+def test_vmap_over_an_explicitly_sharded_axis():
+    _, (x, weight) = case("prelu", (4, 4, 6))
+    function = jax.jit(jax.vmap(gradient(lambda x, w: nj.prelu(x, w, dim=0), 2), (0, None)))
+    expected, mesh = function(x, weight), make_mesh(AxisType.Explicit)
+    with jax.set_mesh(mesh):
+        assert_close(function(*jax.device_put((x, weight), (P("data"), P()))), expected)
