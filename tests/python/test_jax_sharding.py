@@ -90,3 +90,12 @@ def test_vmap_over_an_explicitly_sharded_axis():
     expected, mesh = function(x, weight), make_mesh(AxisType.Explicit)
     with jax.set_mesh(mesh):
         assert_close(function(*jax.device_put((x, weight), (P("data"), P()))), expected)
+
+
+def test_vmap_may_spread_a_shard_map_over_another_axis():
+    _, (x, weight) = case("soft_threshold", (4, 4, 6))
+    specs = {"in_specs": (P("model"), P()), "out_specs": P("model")}
+    mapped = jax.shard_map(nj.prelu, mesh=make_mesh(), **specs)
+    spread = jax.vmap(mapped, (0, None), spmd_axis_name="data")
+    expected = gradient(lambda x, weight: nj.prelu(x, weight, dim=-1), 2)(x, weight)
+    assert_close(jax.jit(gradient(spread, 2))(x, weight), expected)

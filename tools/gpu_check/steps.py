@@ -65,7 +65,7 @@ def judge_sanitizer(processes: int, output: str) -> tuple[bool, str]:
 
 def judge_pytest(output: str) -> tuple[bool, str]:
     totals = re.findall(r"^(\d+ \w+.*) in [\d.]+s", output, re.MULTILINE)
-    summary = totals[-1] if totals else ""
+    summary = "; ".join(totals)
     return "passed" in summary, summary
 
 
@@ -106,7 +106,6 @@ class Check:
             "NONLIN_BUILD_TESTS": "ON",
             "NONLIN_BUILD_EXAMPLES": "OFF",
             "NONLIN_BUILD_PYTHON": "ON",
-            "NONLIN_JAX": "ON",
             "NONLIN_OPS": ";".join(self.ops),
             "NONLIN_ISAS": _best_isa(),  # The CPU only supplies the expected bits.
             "Python_EXECUTABLE": sys.executable,
@@ -189,13 +188,18 @@ class Check:
         built = any(self.build_dir.glob("python/nonlin/_core.*so"))
         return "" if built else "the Python package was not built"
 
-    def python(self) -> Step:
+    def _pytest(self, name: str, pattern: str) -> Step:
         workers = self.cores // 4 if importlib.util.find_spec("xdist") else 0
         options = ["-q", "--tb=short", "--maxfail=20", *[f"-n{workers}"] * (workers > 1)]
-        tests = self.root / "tests/python"
-        files = [tests / "test_cuda.py", *sorted(tests.glob("test_jax*.py"))]
-        commands = self._python("pytest", *files, *options)
-        return Step("python", commands, judge_pytest, self._unbuilt())
+        files = sorted((self.root / "tests/python").glob(pattern))
+        commands = [command for file in files for command in self._python("pytest", file, *options)]
+        return Step(name, commands, judge_pytest, self._unbuilt())
+
+    def python(self) -> Step:
+        return self._pytest("python", "test_cuda.py")
+
+    def jax(self) -> Step:
+        return self._pytest("jax", "test_jax*.py")
 
     def benchmark(self) -> Step:
         options = ["--rehearse", "--rounds=1"] if self.rehearsal else ["--rounds=5"]

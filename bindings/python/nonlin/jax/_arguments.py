@@ -6,12 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 import nonlin
 from nonlin.jax._call import Setting
 from nonlin.jax._form import Slots
-from nonlin.jax._primitive import contract
+from nonlin.jax._primitive import contract, vary_alike
 
 _DTYPES = tuple(map(np.dtype, (jnp.float64, jnp.float32, jnp.float16, jnp.bfloat16)))
 
@@ -62,7 +62,7 @@ def _setting(op: nonlin.Op, params: Sequence[Any], rank: int) -> Setting:
 def _apply(setting: Setting, *arrays: Array) -> Array:
     _check_shapes(setting, arrays)
     is_scalar = arrays[0].ndim == 0
-    point = _vary_alike([x if x.ndim else x.reshape(1) for x in _promote(setting.op, arrays)])
+    point = vary_alike([x if x.ndim else x.reshape(1) for x in _promote(setting.op, arrays)])
     (result,) = contract(setting, Slots(point))
     return result.reshape(()) if is_scalar else result
 
@@ -101,13 +101,3 @@ def _promote(op: nonlin.Op, arrays: Sequence[Array]) -> list[Array]:
         return dtype if keeps or dtype == np.float64 else np.float32
 
     return [jnp.asarray(array, dtype_of(role, array)) for role, array in pairs]
-
-
-def _vary_alike(arrays: Sequence[Array]) -> list[Array]:
-    """Inside `shard_map`, let all vary over the same axes. The transpose sums their gradients."""
-    varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
-    union = frozenset().union(*varying)
-    return [
-        lax.pcast(array, tuple(sorted(union - own, key=str)), to="varying")
-        for array, own in zip(arrays, varying, strict=True)
-    ]

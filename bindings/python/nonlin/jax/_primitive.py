@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-from jax import Array
+from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
@@ -20,6 +20,16 @@ from nonlin.jax._form import Form, Slots, evaluate
 def contract(setting: Setting, slots: Slots, wanted: Mask | None = None) -> list[Array]:
     """Return what goes in the open slot: the wanted entries of a direction, or else grad's."""
     return list(_form_p.bind(*slots.flat(), form=slots.form(setting, wanted)))
+
+
+def vary_alike(arrays: Sequence[Array]) -> list[Array]:
+    """Inside `shard_map`, let all vary over the same axes. The transpose sums their gradients."""
+    varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    union = frozenset().union(*varying)
+    return [
+        lax.pcast(array, tuple(sorted(union - own, key=str)), to="varying")
+        for array, own in zip(arrays, varying, strict=True)
+    ]
 
 
 def _result_types(*types: Any, form: Form) -> list[Any]:
@@ -108,7 +118,8 @@ def _batch(axis: Any, operands: Sequence[Any], dims: Sequence[Any], *, form: For
     is_shared = all(dim is None and x.ndim == 1 for x, dim, weight in entries if weight)
     is_shared &= not any(map(all, zip(roles, form.wanted or (), strict=False)))
     batched = [x if weight and is_shared else _to_front(axis, x, dim) for x, dim, weight in entries]
-    results = _form_p.bind(*batched, form=form)
+    # With spmd_axis_name, the batch varies over a mesh axis that the other operands lack.
+    results = _form_p.bind(*vary_alike(batched), form=form)
     return results, [0] * len(results)
 
 
