@@ -191,6 +191,8 @@ ffi::Error on_cuda(ffi::RemainingArgs inputs, ffi::RemainingRets outputs, std::s
 }  // namespace nonlin::jax
 
 #pragma GCC visibility push(default)
+extern "C" const int32_t nonlin_xla_ffi_version[] = {XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR};
+
 XLA_FFI_DEFINE_HANDLER_SYMBOL(nonlin_xla_cpu, nonlin::jax::on_cpu,
                               nonlin::jax::bind_request().Ctx<xla::ffi::ThreadPool>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(nonlin_xla_cuda, nonlin::jax::on_cuda,

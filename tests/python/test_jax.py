@@ -195,6 +195,15 @@ def test_a_build_without_the_handlers_says_what_to_do(monkeypatch):
         _library.register()
 
 
+def test_a_jax_that_is_older_than_the_handlers_is_refused(monkeypatch, tmp_path):
+    header = tmp_path / "xla/ffi/api/c_api.h"
+    header.parent.mkdir(parents=True)
+    header.write_text("#define XLA_FFI_API_MAJOR 0\n#define XLA_FFI_API_MINOR 1\n")
+    monkeypatch.setattr(jax.ffi, "include_dir", lambda: tmp_path)
+    with pytest.raises(ImportError, match=r"built for XLA's FFI .* has 0\.1\..*pip install"):
+        _library.register()
+
+
 def test_each_function_has_the_parameters_of_its_op_and_of_its_stub():
     tree = ast.parse(Path(nj.__file__).with_name("_ops.pyi").read_text(encoding="utf-8"))
     stubs = {node.name: node.args for node in tree.body if isinstance(node, ast.FunctionDef)}

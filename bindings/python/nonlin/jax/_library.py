@@ -1,6 +1,7 @@
 """Loads the XLA FFI handlers, and makes them known to JAX."""
 
 import ctypes
+import re
 from pathlib import Path
 
 import nonlin
@@ -16,8 +17,8 @@ TARGET = "nonlin"
 _FILE = "libnonlin_jax.so"
 _OLDEST_JAX = (0, 10)
 _REBUILD = (
-    "With JAX installed, build nonlin again from its source: "
-    "pip install --force-reinstall --no-deps --no-build-isolation ."
+    "With JAX, nanobind and scikit-build-core installed, build it again in its repository: "
+    "pip install --no-build-isolation ."
 )
 
 
@@ -31,11 +32,20 @@ def register() -> None:
     if path is None:
         raise ImportError(f"nonlin was built without its JAX handlers. {_REBUILD}")
     library = ctypes.CDLL(str(path))
-    try:
-        jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library.nonlin_xla_cpu), "cpu")
-        jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library.nonlin_xla_cuda), "CUDA")
-    except RuntimeError as error:
-        raise ImportError(
-            f"JAX {jax.__version__} refuses nonlin's handlers: {error}\n{_REBUILD}"
-        ) from error
+    _check_ffi_version(library)
+    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library.nonlin_xla_cpu), "cpu")
+    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(library.nonlin_xla_cuda), "CUDA")
     jax.ffi.register_ffi_target_as_batch_partitionable(TARGET)
+
+
+def _check_ffi_version(library: ctypes.CDLL) -> None:
+    """XLA checks too, but only as its back end starts, which then fails for all of JAX."""
+    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h")
+    text = header.read_text(encoding="utf-8") if header.is_file() else ""
+    theirs = [int(part) for part in re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", text)]
+    ours = list((ctypes.c_int32 * 2).in_dll(library, "nonlin_xla_ffi_version"))
+    if len(theirs) == 2 and (ours[0] != theirs[0] or ours[1] > theirs[1]):
+        raise ImportError(
+            f"nonlin was built for XLA's FFI {ours[0]}.{ours[1]}, but JAX {jax.__version__} has "
+            f"{theirs[0]}.{theirs[1]}. {_REBUILD}"
+        )
