@@ -278,6 +278,11 @@ def test_a_wrong_choice_is_refused(nodes):
         rewrite(subgraph(MIXED), nodes)
 
 
+def test_an_attribute_of_the_wrong_type_is_refused():
+    with pytest.raises(ValueError, match="QuickGelu node 'y': attribute alpha must be of type"):
+        rewrite(parse('y = com.microsoft.QuickGelu<alpha="1">(x)'))
+
+
 def test_a_model_from_a_later_release_is_refused():
     model = subgraph(MIXED)
     model.opset_import.append(helper.make_opsetid("nonlin", 2))

@@ -179,7 +179,7 @@ class Scope:
             return None
         if node.op_type == "Constant":
             given = attributes(node)
-            if "value" in given:
+            if isinstance(given.get("value"), TensorProto):
                 return _only_element(given["value"])
             if "value_float" in given:
                 return np.array(given["value_float"], np.float32)

@@ -34,7 +34,14 @@ class _Node:
 
     def get(self, name: str, default: Any) -> Any:
         value = self._given.get(name, default)
-        return value.decode(errors="replace") if isinstance(value, bytes) else value
+        if isinstance(value, bytes):
+            value = value.decode(errors="replace")
+        if type(value) is not type(default):  # ONNX's checker knows only the standard ops.
+            raise ValueError(
+                f"the model's {kind(self.proto)} node {label(self.proto)!r}: attribute {name} "
+                f"must be of type {type(default).__name__}"
+            )
+        return value
 
     def becomes(self, op: str, **params: Any) -> Match:
         inputs = tuple(self.proto.input[: len(nonlin.ops[op].inputs)]) if op in nonlin.ops else ()
