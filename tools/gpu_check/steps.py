@@ -106,6 +106,7 @@ class Check:
             "NONLIN_BUILD_TESTS": "ON",
             "NONLIN_BUILD_EXAMPLES": "OFF",
             "NONLIN_BUILD_PYTHON": "ON",
+            "NONLIN_ONNXRUNTIME": "OFF",
             "NONLIN_OPS": ";".join(self.ops),
             "NONLIN_ISAS": _best_isa(),  # The CPU only supplies the expected bits.
             "Python_EXECUTABLE": sys.executable,
