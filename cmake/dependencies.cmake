@@ -29,6 +29,8 @@ if(NOT NONLIN_DLPACK_INCLUDE_DIR)
   message(FATAL_ERROR "nonlin needs dlpack/dlpack.h. Install it (Debian: libdlpack-dev; conda-forge: "
                       "dlpack), or set NONLIN_DLPACK_INCLUDE_DIR.")
 endif()
+# It is installed with nonlin's own headers, and may be a link.
+file(REAL_PATH ${NONLIN_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h NONLIN_DLPACK_HEADER)
 
 if(NOT NONLIN_ISAS STREQUAL "portable")
   nonlin_find_headers(NONLIN_HIGHWAY_INCLUDE_DIR hwy/highway.h ${NONLIN_HIGHWAY_URL})

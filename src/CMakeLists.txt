@@ -88,6 +88,10 @@ add_library(nonlin SHARED)
 add_library(nonlin::nonlin ALIAS nonlin)
 target_link_libraries(nonlin PUBLIC nonlin_headers PRIVATE nonlin_without_cuda)
 set_target_properties(nonlin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# The ABI only grows, so the soname does not follow the version. A wheel cannot hold the links.
+if(NOT SKBUILD)
+  set_target_properties(nonlin PROPERTIES SOVERSION 0 VERSION 0.${PROJECT_VERSION})
+endif()
 
 # The sources of the CUDA back end, but for its runtime. Tests build them for the host too.
 nonlin_op_sources(cuda/kernels/ops.cu.in 4 cuda/ops cu cuda_sources)

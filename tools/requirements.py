@@ -22,7 +22,5 @@ def expand(requirements: Iterable[str], extras: dict[str, list[str]]) -> Iterato
 if __name__ == "__main__":
     config = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
     wanted = config["build-system"]["requires"] + config["project"]["dependencies"]
-    # Only an isolated build needs an old jaxlib. Any other uses the environment's own, if any.
-    wanted = [name for name in wanted if not name.startswith("jaxlib")]
     wanted += [f"nonlin[{name}]" for name in sys.argv[1:]]
     print(*dict.fromkeys(expand(wanted, config["project"]["optional-dependencies"])), sep="\n")

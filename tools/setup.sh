@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache libhwy-dev libdlpack-dev)
-TEST_PACKAGES=(libgtest-dev libmpfr-dev nlohmann-json3-dev openjdk-17-jdk-headless junit5)
+TEST_PACKAGES=(libgtest-dev libmpfr-dev nlohmann-json3-dev openjdk-17-jdk-headless junit5 pkg-config)
 export CMAKE_BUILD_PARALLEL_LEVEL="${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 # With paths taken as relative, the wheel and the dev preset share their compiled engine.
 export CCACHE_BASEDIR="${CCACHE_BASEDIR:-$PWD}"

@@ -22,12 +22,16 @@ if(NOT Java_FOUND OR NOT NONLIN_JNI_INCLUDE_DIR OR NOT LINUX OR CMAKE_CROSSCOMPI
 endif()
 
 set(spark_jars ${NONLIN_SPARK_JARS})
-if(NOT spark_jars AND Python_EXECUTABLE)
-  execute_process(
-    COMMAND ${Python_EXECUTABLE} -c
-            "import importlib.util as u; print(u.find_spec('pyspark').submodule_search_locations[0] + '/jars')"
-    OUTPUT_VARIABLE spark_jars OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-endif()
+# PySpark is too large to be a build requirement. With -E, a build that pip has isolated sees the
+# environment that it installs into.
+foreach(option "" -E)
+  if(NOT spark_jars AND Python_EXECUTABLE)
+    execute_process(
+      COMMAND ${Python_EXECUTABLE} ${option} -c
+              "import importlib.util as u; print(u.find_spec('pyspark').submodule_search_locations[0] + '/jars')"
+      OUTPUT_VARIABLE spark_jars OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  endif()
+endforeach()
 if(NOT spark_jars AND DEFINED ENV{SPARK_HOME})
   set(spark_jars $ENV{SPARK_HOME}/jars)
 endif()
@@ -38,7 +42,10 @@ if(NONLIN_SPARK_JARS AND NOT spark_sql)
   message(FATAL_ERROR "NONLIN_SPARK_JARS: ${spark_jars} does not hold the jars of Spark 4")
 elseif(NOT spark_sql)
   message(STATUS "nonlin: without Spark")
-  if(SKBUILD)  # A wheel has the jar only for nonlin.spark.
+  # A wheel has the jar only for nonlin.spark.
+  if(SKBUILD AND NOT NONLIN_JVM STREQUAL "AUTO")
+    message(FATAL_ERROR "NONLIN_JVM needs Spark 4 for a wheel: pip install pyspark, or set NONLIN_SPARK_JARS")
+  elseif(SKBUILD)
     return()
   endif()
 endif()

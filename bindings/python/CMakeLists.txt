@@ -35,11 +35,10 @@ set_target_properties(nonlin_python PROPERTIES
 configure_file(build_tree_init.py.in ${package}/__init__.py @ONLY)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include SYMBOLIC)
 
-# The package in a wheel, which cannot hold links: the library goes in under its soname.
+# The package in a wheel.
 if(SKBUILD)
-  install(TARGETS nonlin_python LIBRARY DESTINATION nonlin COMPONENT python)
-  install(PROGRAMS $<TARGET_FILE:nonlin::nonlin> DESTINATION nonlin COMPONENT python
-          RENAME $<TARGET_SONAME_FILE_NAME:nonlin::nonlin>)
+  install(TARGETS nonlin nonlin_python LIBRARY DESTINATION nonlin COMPONENT python)
+  install(FILES ${NONLIN_DLPACK_HEADER} DESTINATION nonlin/include/dlpack COMPONENT python)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION nonlin COMPONENT python)
 endif()
 

@@ -27,9 +27,8 @@ def jar_path() -> str:
         if (jar := Path(folder, "nonlin.jar")).is_file():
             return str(jar)
     raise FileNotFoundError(
-        "nonlin was built without its Spark bridge. Install JDK 17 and `pip install pyspark "
-        "scikit-build-core nanobind numpy`, then in nonlin's source tree: "
-        "`pip install --no-build-isolation --force-reinstall --no-deps .`"
+        "nonlin was built without its Spark bridge. With JDK 17 and PySpark 4 installed, build it "
+        "again in its repository: `pip install --force-reinstall --no-deps .`"
     )
 
 

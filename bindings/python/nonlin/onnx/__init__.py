@@ -6,6 +6,12 @@ options.register_custom_ops_library(nonlin.onnx.library_path())
 session = onnxruntime.InferenceSession(model.SerializeToString(), options)
 """
 
+# ruff: noqa: E402
+
+from nonlin import _extras
+
+_extras.require("onnx")
+
 from nonlin.onnx._domain import DOMAIN, OPSET, library_path, make_gradient_node, make_node
 from nonlin.onnx._files import rewrite_file
 from nonlin.onnx._report import Entry, Report

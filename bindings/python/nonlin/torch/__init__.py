@@ -1,5 +1,11 @@
 """nonlin inside PyTorch: `functional` and `nn` mirror `torch.nn.functional` and `torch.nn`."""
 
+# ruff: noqa: E402
+
+from nonlin import _extras
+
+_extras.require("torch")
+
 from nonlin.torch import functional as functional
 from nonlin.torch import nn as nn
 from nonlin.torch._enable import disable as disable
