@@ -34,7 +34,7 @@ public final class JvmBenchmark {
     }
     Engine.setNumThreads(1);
     System.out.printf("%d floats, one thread, %s, Java %s; medians in microseconds%n%n", x.length,
-        Engine.isa(), Runtime.version());
+        Engine.info("isa"), Runtime.version());
     System.out.println("| Op | The plain loop | Loop | nonlin | Gain |\n|---|---|---|---|---|");
     for (Case each : CASES) {
       checkAgreement(each, x);

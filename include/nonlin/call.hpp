@@ -39,31 +39,33 @@ struct Required {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+namespace detail {
+
 /// A tensor argument, made implicitly and alive for one call only, like a std::string_view.
 template <bool kWritten, bool kOptional>
-class Argument {
+class TensorArgument {
   template <class T>
   static constexpr bool kTakes = !kWritten || !std::is_const_v<T>;
 
  public:
-  Argument(const DLTensor& tensor) : tensor_(tensor) {}
+  TensorArgument(const DLTensor& tensor) : tensor_(tensor) {}
 
-  Argument(std::nullptr_t) requires kOptional : absent_(true) {}
+  TensorArgument(std::nullptr_t) requires kOptional : absent_(true) {}
 
   template <class T>
-  requires kTakes<T> Argument(const View<T>& view)
+  requires kTakes<T> TensorArgument(const View<T>& view)
       : tensor_(describe(view.data(), view.device(), view.rank(), view.shape().begin(),
                          view.strides().begin())) {}
 
   /// A vector, span or array. A result cannot go to a temporary vector, where it would be lost.
-  template <detail::Flat Range>
-  requires(!kWritten || detail::Lends<Range, std::remove_const_t<detail::ElementOf<Range>>>)
-      Argument(Range&& range)  // NOLINT(bugprone-forwarding-reference-overload): it is not a range.
+  template <Flat Range>
+  requires(!kWritten || Lends<Range, std::remove_const_t<ElementOf<Range>>>)
+      TensorArgument(Range&& range)  // NOLINT(bugprone-forwarding-reference-overload): no range.
       : length_(std::ranges::ssize(range)),
         tensor_(describe(std::ranges::data(range), kCpu, 1, &length_, nullptr)) {}
 
-  Argument(const Argument&) = delete;
-  Argument& operator=(const Argument&) = delete;
+  TensorArgument(const TensorArgument&) = delete;
+  TensorArgument& operator=(const TensorArgument&) = delete;
 
   const DLTensor* get() const { return absent_ ? nullptr : &tensor_; }
 
@@ -81,11 +83,13 @@ class Argument {
   bool absent_ = false;
 };
 
-using Input = Argument<false, false>;
-using Output = Argument<true, false>;
+}  // namespace detail
+
+using Input = detail::TensorArgument<false, false>;
+using Output = detail::TensorArgument<true, false>;
 /// These also take nullptr: a zero cotangent, or a result to skip.
-using OptionalInput = Argument<false, true>;
-using OptionalOutput = Argument<true, true>;
+using OptionalInput = detail::TensorArgument<false, true>;
+using OptionalOutput = detail::TensorArgument<true, true>;
 
 /// The run-time schema of the op that takes these parameters.
 template <class Params>

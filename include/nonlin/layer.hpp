@@ -14,14 +14,14 @@
 namespace nonlin {
 inline namespace v1 {
 
+namespace detail {
+
 /// An op's tensors, as a layer sees them.
 struct Arity {
   size_t inputs;     ///< Of the forward pass, that the caller gives.
   size_t weights;    ///< That the layer owns: 0 or 1.
   size_t gradients;  ///< That the backward pass gives back to the caller.
 };
-
-namespace detail {
 
 /// A result's memory, which only grows. A call writes to `stage` and then calls `commit`, so that
 /// the previous result can be an input of the call, and survives if the call is refused.
@@ -62,7 +62,7 @@ class Layer;
 
 template <class Op, Element T, size_t... kInput>
 class Layer<Op, T, std::index_sequence<kInput...>> {
-  static constexpr Arity kArity = Op::kArity;
+  static constexpr detail::Arity kArity = Op::kArity;
   static constexpr bool kWeighted = kArity.weights > 0;
   static constexpr bool kFromOutput = !requires(Op op) { op.backward; };
   static_assert(kArity.weights <= 1);

@@ -158,7 +158,7 @@ def test_the_helpers_refuse_a_wrong_node(call, error, message):
 
 def test_a_missing_library_says_how_to_get_it(monkeypatch, tmp_path):
     monkeypatch.setattr(_domain._core, "__file__", str(tmp_path / "_core.so"))
-    with pytest.raises(RuntimeError, match="NONLIN_ONNXRUNTIME=ON"):
+    with pytest.raises(FileNotFoundError, match="NONLIN_ONNXRUNTIME=ON"):
         library_path()
 
 

@@ -70,11 +70,11 @@ def test_the_stubs_have_the_real_signatures():
 
 
 def test_the_thread_count_can_be_set_and_restored():
-    default = nonlin.get_num_threads()
+    default = nonlin.num_threads()
     nonlin.set_num_threads(default + 1)
-    assert nonlin.get_num_threads() == nonlin.info()["threads"] == default + 1
+    assert nonlin.num_threads() == nonlin.info()["threads"] == default + 1
     nonlin.set_num_threads(0)
-    assert nonlin.get_num_threads() == default
+    assert nonlin.num_threads() == default
     for wrong in (-1, 2**40):
         with pytest.raises(ValueError, match=str(wrong)):
             nonlin.set_num_threads(wrong)

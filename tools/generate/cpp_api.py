@@ -122,7 +122,7 @@ def _op(op: Op, passes: _Shared, enums: _Shared) -> str:
         + f"  auto values() const {{ return detail::as_doubles({values}); }}\n}};\n"
         + f"struct {name} : detail::{forward}<{name}Params> {{\n"
         + f"  using Params = {name}Params;\n"
-        + f"  static constexpr Arity kArity{{{arity}}};\n"
+        + f"  static constexpr detail::Arity kArity{{{arity}}};\n"
         + "".join(f"  detail::{kind}<Params> {key};\n" for key, kind in types.items())
         + "};\n"
         + _comment(op.doc)

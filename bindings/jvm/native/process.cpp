@@ -6,6 +6,7 @@
 #include <new>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "errors.h"
 #include "nonlin/nonlin.h"
@@ -36,7 +37,7 @@ class Text {
 class Fields {
  public:
   explicit Fields(const nonlin_op& op) {
-    for (const char* text : {op.name, op.doc, op.formula}) add(text);
+    for (const char* text : {op.name, op.doc, op.formula, op.kinks}) add(text);
     add_number(op.family);
     add_number(op.num_params);
     for (const nonlin_param& param : std::span(op.params, op.num_params)) add(param);
@@ -45,6 +46,7 @@ class Fields {
       if (!pass) continue;
       add({pass->inputs, pass->num_inputs});
       add({pass->outputs, pass->num_outputs});
+      add_number(pass->max_order);
     }
   }
 
@@ -62,6 +64,7 @@ class Fields {
 
   void add(const nonlin_param& param) {
     add(param.name);
+    add(param.doc);
     add_number(param.kind);
     add_number(param.required);
     add_number(std::bit_cast<int64_t>(param.default_value));
@@ -99,9 +102,13 @@ JNIEXPORT jstring JNICALL Java_nonlin_Native_version(JNIEnv* env, jclass /*unuse
   return env->NewStringUTF(nonlin_version());
 }
 
-JNIEXPORT jstring JNICALL Java_nonlin_Native_isa(JNIEnv* env, jclass /*unused*/) {
-  if (const char* isa = nonlin_info("isa")) return env->NewStringUTF(isa);
-  throw_java(env, "java/lang/IllegalStateException", nonlin_last_error());
+JNIEXPORT jstring JNICALL Java_nonlin_Native_info(JNIEnv* env, jclass /*unused*/, jstring key) {
+  const Text text(env, key);
+  if (env->ExceptionCheck()) return nullptr;
+  if (const char* value = nonlin_info(text.get())) return env->NewStringUTF(value);
+  if (std::string_view(text.get()) == "isa") {  // NONLIN_ISA is wrong.
+    throw_java(env, "java/lang/IllegalStateException", nonlin_last_error());
+  }
   return nullptr;
 }
 

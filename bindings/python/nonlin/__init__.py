@@ -16,8 +16,8 @@ from nonlin._op import ops as ops
 from nonlin._ops import *  # noqa: F403
 from nonlin._process import Info as Info
 from nonlin._process import get_include as get_include
-from nonlin._process import get_num_threads as get_num_threads
 from nonlin._process import info as info
+from nonlin._process import num_threads as num_threads
 from nonlin._process import set_isa as set_isa
 from nonlin._process import set_num_threads as set_num_threads
 from nonlin._schema import Argument as Argument
@@ -34,8 +34,8 @@ if not TYPE_CHECKING:
         "Param",
         "Pass",
         "get_include",
-        "get_num_threads",
         "info",
+        "num_threads",
         "ops",
         "set_isa",
         "set_num_threads",

@@ -50,7 +50,7 @@ def docstring(op: OpSchema, schema: PassSchema) -> str:
     results = [(result.name, _result_doc(schema, result)) for result in schema.outputs]
     others = ", ".join(f"{op.name}.{other.name}" for other in op.passes[1:])
     paragraphs = [
-        op.summary if is_forward else _SUMMARIES[schema.name].format(op=op.name),
+        op.doc if is_forward else _SUMMARIES[schema.name].format(op=op.name),
         f"    {op.formula}",
         _wrap(op.kinks),
         _section("Args", arguments),

@@ -57,6 +57,7 @@ class Op(Pass):
 
     Attributes:
         name: Its key in `nonlin.ops`.
+        doc: What it is, in one sentence.
         family: "pointwise", "weighted", "gated" or "row".
         formula: Its value, in plain text.
         kinks: What holds where it is not smooth.
@@ -64,6 +65,7 @@ class Op(Pass):
     """
 
     name: str
+    doc: str
     family: Family
     formula: str
     kinks: str
@@ -72,6 +74,7 @@ class Op(Pass):
     def __new__(cls, op: OpSchema) -> Self:
         self = super().__new__(cls, op, op.passes[0])
         self.name = op.name
+        self.doc = op.doc
         self.family = op.family
         self.formula = op.formula
         self.kinks = op.kinks

@@ -37,7 +37,7 @@ def info() -> Info:
     }
 
 
-def get_num_threads() -> int:
+def num_threads() -> int:
     """Return the most threads that a call uses."""
     return _core.num_threads()
 

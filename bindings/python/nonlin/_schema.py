@@ -60,7 +60,7 @@ class OpSchema:
     """An op, with its forward pass first."""
 
     name: str
-    summary: str
+    doc: str
     formula: str
     kinks: str
     family: Family
@@ -85,10 +85,10 @@ def _arguments(rows: tuple[tuple[str, int, bool, int], ...]) -> tuple[Argument, 
 
 def read() -> Iterator[OpSchema]:
     """Yield the schema of each op that the library has."""
-    for name, summary, formula, kinks, family, params, passes in _core.describe_ops():
+    for name, doc, formula, kinks, family, params, passes in _core.describe_ops():
         yield OpSchema(
             name,
-            summary,
+            doc,
             formula,
             kinks,
             get_args(Family)[family],

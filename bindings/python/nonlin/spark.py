@@ -8,7 +8,7 @@ spark.sql("SELECT nonlin_elu(features, alpha => 0.5) FROM rows")
 from collections.abc import Callable
 from inspect import Parameter, Signature
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import nonlin
 
@@ -81,11 +81,12 @@ def _function(op: nonlin.Op) -> Callable[..., Column]:
     return call
 
 
-def __getattr__(name: str) -> Callable[..., Column]:
-    if name not in nonlin.ops:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _function(nonlin.ops[name])
+# Made once, so that a function is the same object each time, and pickles by name.
+globals().update({name: _function(op) for name, op in nonlin.ops.items()})
 
+if TYPE_CHECKING:
 
-def __dir__() -> list[str]:
-    return ["EXTENSIONS", "jar_path", "register", *nonlin.ops]
+    def __getattr__(name: str) -> Callable[..., Column]: ...
+
+else:
+    __all__ = ["EXTENSIONS", "jar_path", "register", *nonlin.ops]

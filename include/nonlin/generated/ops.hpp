@@ -24,7 +24,7 @@ struct ThresholdParams {
 };
 struct Threshold : detail::ForwardX<ThresholdParams> {
   using Params = ThresholdParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -39,7 +39,7 @@ struct ReluParams {
 };
 struct Relu : detail::ForwardX<ReluParams> {
   using Params = ReluParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -54,7 +54,7 @@ struct Relu6Params {
 };
 struct Relu6 : detail::ForwardX<Relu6Params> {
   using Params = Relu6Params;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -73,7 +73,7 @@ struct HardtanhParams {
 };
 struct Hardtanh : detail::ForwardX<HardtanhParams> {
   using Params = HardtanhParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -90,7 +90,7 @@ struct LeakyReluParams {
 };
 struct LeakyRelu : detail::ForwardX<LeakyReluParams> {
   using Params = LeakyReluParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -107,7 +107,7 @@ struct HardshrinkParams {
 };
 struct Hardshrink : detail::ForwardX<HardshrinkParams> {
   using Params = HardshrinkParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -124,7 +124,7 @@ struct SoftshrinkParams {
 };
 struct Softshrink : detail::ForwardX<SoftshrinkParams> {
   using Params = SoftshrinkParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -139,7 +139,7 @@ struct TanhshrinkParams {
 };
 struct Tanhshrink : detail::ForwardX<TanhshrinkParams> {
   using Params = TanhshrinkParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
 };
@@ -155,7 +155,7 @@ struct EluParams {
 };
 struct Elu : detail::ForwardX<EluParams> {
   using Params = EluParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -172,7 +172,7 @@ struct CeluParams {
 };
 struct Celu : detail::ForwardX<CeluParams> {
   using Params = CeluParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -187,7 +187,7 @@ struct SeluParams {
 };
 struct Selu : detail::ForwardX<SeluParams> {
   using Params = SeluParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -204,7 +204,7 @@ struct GeluParams {
 };
 struct Gelu : detail::ForwardX<GeluParams> {
   using Params = GeluParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
 };
@@ -218,7 +218,7 @@ struct SiluParams {
 };
 struct Silu : detail::ForwardX<SiluParams> {
   using Params = SiluParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
 };
@@ -232,7 +232,7 @@ struct MishParams {
 };
 struct Mish : detail::ForwardX<MishParams> {
   using Params = MishParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
 };
@@ -250,7 +250,7 @@ struct SoftplusParams {
 };
 struct Softplus : detail::ForwardX<SoftplusParams> {
   using Params = SoftplusParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -265,7 +265,7 @@ struct SoftsignParams {
 };
 struct Softsign : detail::ForwardX<SoftsignParams> {
   using Params = SoftsignParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -280,7 +280,7 @@ struct SigmoidParams {
 };
 struct Sigmoid : detail::ForwardX<SigmoidParams> {
   using Params = SigmoidParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -295,7 +295,7 @@ struct LogsigmoidParams {
 };
 struct Logsigmoid : detail::ForwardX<LogsigmoidParams> {
   using Params = LogsigmoidParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -310,7 +310,7 @@ struct TanhParams {
 };
 struct Tanh : detail::ForwardX<TanhParams> {
   using Params = TanhParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -325,7 +325,7 @@ struct HardsigmoidParams {
 };
 struct Hardsigmoid : detail::ForwardX<HardsigmoidParams> {
   using Params = HardsigmoidParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -340,7 +340,7 @@ struct HardswishParams {
 };
 struct Hardswish : detail::ForwardX<HardswishParams> {
   using Params = HardswishParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
 };
@@ -354,7 +354,7 @@ struct QuickGeluParams {
 };
 struct QuickGelu : detail::ForwardX<QuickGeluParams> {
   using Params = QuickGeluParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
 };
@@ -368,7 +368,7 @@ struct ReluSquaredParams {
 };
 struct ReluSquared : detail::ForwardX<ReluSquaredParams> {
   using Params = ReluSquaredParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -385,7 +385,7 @@ struct SoftcapParams {
 };
 struct Softcap : detail::ForwardX<SoftcapParams> {
   using Params = SoftcapParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
@@ -402,7 +402,7 @@ struct PreluParams {
 };
 struct Prelu : detail::ForwardXWeight<PreluParams> {
   using Params = PreluParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
   detail::BackwardGradXWeight<Params> backward;
   detail::DoubleBackwardGgXGgWeightGradXWeight<Params> double_backward;
 };
@@ -418,7 +418,7 @@ struct SoftThresholdParams {
 };
 struct SoftThreshold : detail::ForwardXThreshold<SoftThresholdParams> {
   using Params = SoftThresholdParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
   detail::BackwardGradXThreshold<Params> backward;
   detail::DoubleBackwardGgXGgThresholdGradXThreshold<Params> double_backward;
 };
@@ -436,7 +436,7 @@ struct JumpreluParams {
 };
 struct Jumprelu : detail::ForwardXThreshold<JumpreluParams> {
   using Params = JumpreluParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
   detail::BackwardGradXThreshold<Params> backward;
   detail::DoubleBackwardGgXGgThresholdGradXThreshold<Params> double_backward;
 };
@@ -450,7 +450,7 @@ struct RreluParams {
 };
 struct Rrelu : detail::ForwardXSlopes<RreluParams> {
   using Params = RreluParams;
-  static constexpr Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
+  static constexpr detail::Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
   detail::BackwardGradXSlopes<Params> backward;
   detail::DoubleBackwardGgXGgSlopesGradXSlopes<Params> double_backward;
 };
@@ -465,7 +465,7 @@ struct SwigluParams {
 };
 struct Swiglu : detail::ForwardGateUp<SwigluParams> {
   using Params = SwigluParams;
-  static constexpr Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
+  static constexpr detail::Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
   detail::BackwardGradGateUp<Params> backward;
   detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
 };
@@ -481,7 +481,7 @@ struct GegluParams {
 };
 struct Geglu : detail::ForwardGateUp<GegluParams> {
   using Params = GegluParams;
-  static constexpr Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
+  static constexpr detail::Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
   detail::BackwardGradGateUp<Params> backward;
   detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
 };
@@ -495,7 +495,7 @@ struct RegluParams {
 };
 struct Reglu : detail::ForwardGateUp<RegluParams> {
   using Params = RegluParams;
-  static constexpr Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
+  static constexpr detail::Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
   detail::BackwardGradGateUp<Params> backward;
   detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
 };
@@ -515,7 +515,7 @@ struct ClampedSwigluParams {
 };
 struct ClampedSwiglu : detail::ForwardGateUp<ClampedSwigluParams> {
   using Params = ClampedSwigluParams;
-  static constexpr Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
+  static constexpr detail::Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
   detail::BackwardGradGateUp<Params> backward;
   detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
 };
@@ -531,7 +531,7 @@ struct GluParams {
 };
 struct Glu : detail::ForwardX<GluParams> {
   using Params = GluParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
 };
@@ -549,7 +549,7 @@ struct SoftmaxParams {
 };
 struct Softmax : detail::ForwardX<SoftmaxParams> {
   using Params = SoftmaxParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardFromOutputGradGradGradY<Params> double_backward_from_output;
 };
@@ -565,7 +565,7 @@ struct LogSoftmaxParams {
 };
 struct LogSoftmax : detail::ForwardX<LogSoftmaxParams> {
   using Params = LogSoftmaxParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardFromOutputGradGradGradY<Params> double_backward_from_output;
 };
@@ -581,7 +581,7 @@ struct SoftminParams {
 };
 struct Softmin : detail::ForwardX<SoftminParams> {
   using Params = SoftminParams;
-  static constexpr Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
+  static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardFromOutputGradGradGradY<Params> double_backward_from_output;
 };

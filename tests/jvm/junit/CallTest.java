@@ -105,6 +105,10 @@ class CallTest {
     Support.assertRefused("overlap", () -> Nonlin.elu(y.view(0, 2), y.view(1, 2)));
     Support.assertRefused("elu", () -> Nonlin.elu(null, y));
     Support.assertRefused("order", () -> Nonlin.eluBackward(x, x, y, 1, Options.DEFAULT.order(4)));
+    assertEquals(3, Op.named("elu").signature(Pass.BACKWARD).maxOrder());
+    assertEquals("", Op.named("silu").kinks());
+    assertEquals("not built", Engine.info("cuda"));
+    assertEquals(null, Engine.info("nope"));
     Support.assertRefused("no op nope", () -> Op.named("nope"));
     Support.assertRefused("no pass", () -> Op.named("softmax").signature(Pass.BACKWARD));
     Support.assertRefused(

@@ -3,6 +3,7 @@ package nonlin;
 import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
+import java.util.Objects;
 
 /** The engine's settings. Each class loader that loads the jar has an engine of its own. */
 public final class Engine {
@@ -15,9 +16,12 @@ public final class Engine {
     return Native.version();
   }
 
-  /** The instruction set in use. */
-  public static String isa() {
-    return Native.isa();
+  /**
+   * A fact about the engine, or null for an unknown key: "isa", the instruction set in use; "isas",
+   * those that were built; "cuda", which the jar never has.
+   */
+  public static String info(String key) {
+    return Native.info(Objects.requireNonNull(key, "key"));
   }
 
   /** Caps the instruction set at "portable", "avx2", "avx512" or "neon"; null lifts the cap. */

@@ -23,7 +23,7 @@ final class Native {
 
   static native String version();
 
-  static native String isa();
+  static native String info(String key);
 
   static native void setIsa(String cap);
 

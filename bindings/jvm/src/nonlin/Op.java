@@ -21,13 +21,14 @@ public final class Op {
   public enum Role { DATA, HALF, WEIGHT, ELEMENT_WEIGHT }
 
   /** A parameter. The value of a choice is its index. */
-  public record Param(
-      String name, Kind kind, boolean required, double defaultValue, List<String> choices) {}
+  public record Param(String name, String doc, Kind kind, boolean required, double defaultValue,
+      List<String> choices) {}
 
   /** A tensor of a pass. It has the shape and dtype of the input at the index `like`. */
   public record Argument(String name, Role role, boolean optional, int like) {}
 
-  public record Signature(List<Argument> inputs, List<Argument> outputs) {}
+  /** The tensors of a pass. Its `order` may be 1 to maxOrder. */
+  public record Signature(List<Argument> inputs, List<Argument> outputs, int maxOrder) {}
 
   private static final Map<String, Op> BY_NAME = readAll();
 
@@ -35,6 +36,7 @@ public final class Op {
   private final String name;
   private final String doc;
   private final String formula;
+  private final String kinks;
   private final Family family;
   private final List<Param> params;
   private final Map<Pass, Signature> passes = new EnumMap<>(Pass.class);
@@ -44,12 +46,12 @@ public final class Op {
     name = fields.text();
     doc = fields.text();
     formula = fields.text();
+    kinks = fields.text();
     family = Family.values()[fields.number()];
     params = fields.list(fields::param);
     for (Pass pass : Pass.values()) {
       if (fields.flag()) {
-        passes.put(
-            pass, new Signature(fields.list(fields::argument), fields.list(fields::argument)));
+        passes.put(pass, fields.signature());
       }
     }
   }
@@ -77,6 +79,11 @@ public final class Op {
 
   public String formula() {
     return formula;
+  }
+
+  /** What holds where the op is not smooth; empty if it is everywhere. */
+  public String kinks() {
+    return kinks;
   }
 
   public Family family() {
@@ -195,8 +202,12 @@ public final class Op {
     }
 
     Param param() {
-      return new Param(text(), Kind.values()[number()], flag(),
+      return new Param(text(), text(), Kind.values()[number()], flag(),
           Double.longBitsToDouble(Long.parseLong(text())), list(this::text));
+    }
+
+    Signature signature() {
+      return new Signature(list(this::argument), list(this::argument), number());
     }
 
     Argument argument() {

@@ -1,1 +1,1 @@
-"""`python -m nonlin accuracy`: the worst errors of nonlin and of PyTorch, measured here."""
+"""The code of `python -m nonlin accuracy`. It is no interface: any release may change it."""

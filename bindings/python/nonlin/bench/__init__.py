@@ -1,1 +1,1 @@
-"""The benchmark behind `python -m nonlin bench`."""
+"""The code of `python -m nonlin bench`. It is no interface: any release may change it."""

@@ -14,14 +14,14 @@ _extras.require("onnx")
 
 from nonlin.onnx._domain import DOMAIN, OPSET, library_path, make_gradient_node, make_node
 from nonlin.onnx._files import rewrite_file
-from nonlin.onnx._report import Entry, Report
+from nonlin.onnx._report import RewriteEntry, RewriteReport
 from nonlin.onnx._rewrite import explain, rewrite
 
 __all__ = [
     "DOMAIN",
     "OPSET",
-    "Entry",
-    "Report",
+    "RewriteEntry",
+    "RewriteReport",
     "explain",
     "library_path",
     "make_gradient_node",

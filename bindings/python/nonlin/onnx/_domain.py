@@ -25,7 +25,7 @@ def library_path() -> str:
     """Return the custom-op library, for `SessionOptions.register_custom_ops_library`."""
     path = Path(_core.__file__).with_name("libnonlin_onnxruntime.so")
     if not path.is_file():
-        raise RuntimeError(
+        raise FileNotFoundError(
             "nonlin was built without its ONNX Runtime library. Install the runtime's headers "
             "(conda-forge: onnxruntime-cpp), then reinstall nonlin with pip's options "
             "--no-cache-dir -Ccmake.define.NONLIN_ONNXRUNTIME=ON."

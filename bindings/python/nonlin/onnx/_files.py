@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto, external_data_helper, helper
 
-from nonlin.onnx._report import Report
+from nonlin.onnx._report import RewriteReport
 from nonlin.onnx._rewrite import Nodes, rewrite_in_place
 from nonlin.onnx._scope import SMALL_TENSOR, tensors
 
@@ -61,7 +61,7 @@ def _refuse_to_overwrite(model: ModelProto, source: Path, outputs: list[Path]) -
             raise ValueError(f"writing {output} would overwrite the input; choose another name")
 
 
-def _rewrite(source: Path, target: Path, nodes: Nodes) -> Report:
+def _rewrite(source: Path, target: Path, nodes: Nodes) -> RewriteReport:
     try:
         model = onnx.load_model(source, format="protobuf", load_external_data=False)
     except DecodeError as error:
@@ -89,7 +89,7 @@ def _rewrite(source: Path, target: Path, nodes: Nodes) -> Report:
 
 def rewrite_file(
     source: str | os.PathLike[str], target: str | os.PathLike[str], nodes: Nodes = "faster"
-) -> Report:
+) -> RewriteReport:
     """Write the rewritten model to `target`, and return what was moved and what was left.
 
     External data is copied to a file named as `target`, with ".data" added. A `target` that would

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Entry:
+class RewriteEntry:
     """A node, or a subgraph that computes one activation.
 
     Attributes:
@@ -22,11 +22,11 @@ class Entry:
 
 
 @dataclass
-class Report:
+class RewriteReport:
     """The activations of a model. Printing it gives a summary."""
 
-    moved: list[Entry] = field(default_factory=list)
-    left: list[Entry] = field(default_factory=list)
+    moved: list[RewriteEntry] = field(default_factory=list)
+    left: list[RewriteEntry] = field(default_factory=list)
 
     def __str__(self) -> str:
         lines = []

@@ -11,7 +11,7 @@ from nonlin.onnx import _fused, _single
 from nonlin.onnx._domain import DOMAIN, OPSET
 from nonlin.onnx._edit import Editor
 from nonlin.onnx._match import Match, NoMatchError
-from nonlin.onnx._report import Entry, Report
+from nonlin.onnx._report import RewriteEntry, RewriteReport
 from nonlin.onnx._scope import Scope, bodies, infer_types, kind, label, names_read, output_names
 from nonlin.onnx._speed import reason_to_leave
 
@@ -38,7 +38,7 @@ def _engine_refusal(match: Match) -> str:
 
 class _Planner:
     def __init__(self, model: ModelProto, nodes: Nodes) -> None:
-        self.report = Report()
+        self.report = RewriteReport()
         self._by_speed = nodes == "faster"
         self._chosen: set[str] | None = None
         if isinstance(nodes, str):
@@ -71,7 +71,7 @@ class _Planner:
             try:
                 options = [m for m in _options(scope, index) if claimed.isdisjoint(m.members)]
             except NoMatchError as error:
-                self.report.left.append(Entry(label(node), (kind(node),), "", str(error)))
+                self.report.left.append(RewriteEntry(label(node), (kind(node),), "", str(error)))
                 continue
             if not options:
                 continue
@@ -81,7 +81,7 @@ class _Planner:
             if reason != _NOT_CHOSEN:
                 claimed.update(match.members)
             members = [scope.nodes[i] for i in match.members]
-            entry = Entry(label(members[-1]), tuple(map(kind, members)), match.op, reason)
+            entry = RewriteEntry(label(members[-1]), tuple(map(kind, members)), match.op, reason)
             (self.report.left if reason else self.report.moved).append(entry)
             if not reason:
                 matches.append(match)
@@ -141,7 +141,7 @@ def _roots(model: ModelProto) -> Iterator[tuple[ModelProto | FunctionProto, list
         yield owner, scopes
 
 
-def rewrite_in_place(model: ModelProto, nodes: Nodes) -> Report:
+def rewrite_in_place(model: ModelProto, nodes: Nodes) -> RewriteReport:
     roots = list(_roots(model))
     planner, editor = _Planner(model, nodes), Editor(model)
     for owner, scopes in roots:
@@ -174,7 +174,7 @@ def rewrite(model: ModelProto, nodes: Nodes = "faster", *, verbose: bool = False
     return result
 
 
-def explain(model: ModelProto, nodes: Nodes = "faster") -> Report:
+def explain(model: ModelProto, nodes: Nodes = "faster") -> RewriteReport:
     """Return what `rewrite` would move, what it would leave, and why."""
     scopes = [scope for _, each in _roots(model) for scope in each]
     planner = _Planner(model, nodes)

@@ -6,12 +6,18 @@ from nonlin import _extras
 
 _extras.require("torch")
 
-from nonlin.torch import functional as functional
-from nonlin.torch import nn as nn
-from nonlin.torch._enable import disable as disable
-from nonlin.torch._enable import enable as enable
-from nonlin.torch._enable import is_enabled as is_enabled
-from nonlin.torch._patch import PatchEntry as PatchEntry
-from nonlin.torch._patch import PatchReport as PatchReport
-from nonlin.torch._patch import patch as patch
-from nonlin.torch._patch import unpatch as unpatch
+from nonlin.torch import functional, nn
+from nonlin.torch._enable import disable, enable, is_enabled
+from nonlin.torch._patch import PatchEntry, PatchReport, patch, unpatch
+
+__all__ = [
+    "PatchEntry",
+    "PatchReport",
+    "disable",
+    "enable",
+    "functional",
+    "is_enabled",
+    "nn",
+    "patch",
+    "unpatch",
+]

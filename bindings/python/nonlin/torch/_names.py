@@ -158,7 +158,7 @@ LISTED: dict[str, Names] = {
     "jumprelu": Names("JumpReLU", _jumprelu),
     "rrelu": Names("RReLU", lambda x, slopes: torch.where(x > 0, x, x * slopes).to(x.dtype)),
     "swiglu": Names("SwiGLU", lambda gate, up: F.silu(gate) * up),
-    "geglu": Names("GEGLU", lambda gate, up, form: F.gelu(gate, approximate=form) * up),
+    "geglu": Names("GeGLU", lambda gate, up, form: F.gelu(gate, approximate=form) * up),
     "reglu": Names("ReGLU", lambda gate, up: F.relu(gate) * up),
     "clamped_swiglu": Names("ClampedSwiGLU", _clamped_swiglu),
     "glu": Names("GLU", _glu, "glu"),
