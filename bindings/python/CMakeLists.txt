@@ -9,7 +9,6 @@ nanobind_add_module(nonlin_python NOMINSIZE NB_SUPPRESS_WARNINGS
   src/arguments.cpp
   src/aten/route.cpp
   src/aten/scalar_kernels.cpp
-  src/aten/shim.cpp
   src/aten/stable_kernels.cpp
   src/aten/strides.cpp
   src/call.cpp
@@ -21,6 +20,7 @@ nanobind_add_module(nonlin_python NOMINSIZE NB_SUPPRESS_WARNINGS
   src/tensor.cpp
   src/torch_gate.cpp
   src/torch_shim.cpp
+  src/torch_tensors.cpp
   src/torch_threads.cpp)
 target_compile_features(nonlin_python PRIVATE cxx_std_20)
 target_compile_options(nonlin_python PRIVATE -Wall -Wextra)

@@ -112,7 +112,7 @@ void Tensor::admit_torch(bool as_output) {
   PyObject* descriptor = producer_->requires_grad.ptr();
   const nb::object requires_grad =
       checked(Py_TYPE(descriptor)->tp_descr_get(descriptor, object_.ptr(), nullptr));
-  torch_reference_ = torch_shim::Reference(object_);
+  torch_reference_ = torch_tensors::Reference(object_);
   const std::optional<bool> known_neg = torch_reference_.is_neg();
   const bool is_neg = known_neg ? *known_neg : call(producer_->is_neg, object_).is(Py_True);
   // Only `__dlpack__` needs a tensor to be detached when nothing is being recorded.
@@ -191,7 +191,7 @@ void Tensor::allocate(const Tensor& like, std::optional<int> halved_dim, Stream&
   }
   if (producer_->is_torch()) {
     if (!halved_dim) layout_.adopt_equivalent_strides(like.layout_);
-    object_ = torch_shim::try_empty(layout_);
+    object_ = torch_tensors::try_empty(layout_);
     if (object_.is_valid()) return;
   }
   const nb::object shape = to_tuple(layout_.shape.data(), layout_.tensor.ndim);

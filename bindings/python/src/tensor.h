@@ -6,7 +6,7 @@
 
 #include "layout.h"
 #include "producer.h"
-#include "torch_shim.h"
+#include "torch_tensors.h"
 
 namespace nonlin::python {
 
@@ -66,7 +66,7 @@ class Tensor {
   const Producer* producer_ = nullptr;  // Null for NumPy.
   nb::object capsule_;                  // Left unconsumed, so it frees the export itself.
   std::unique_ptr<dlpack::Managed, Release> managed_;
-  torch_shim::Reference torch_reference_;
+  torch_tensors::Reference torch_reference_;
   uint64_t flags_ = 0;
   bool from_scalar_ = false;
 };

@@ -2,97 +2,74 @@
 
 #include <dlfcn.h>
 
-namespace nonlin::python::torch_shim {
+#include <initializer_list>
+
+namespace nonlin::python {
 namespace {
 
-// Larger results go through Python, where a failure to allocate has a proper exception.
-constexpr uint64_t kMaxElements = 1 << 18;
+template <class Function>
+void find(Function& function, const char* name) {
+  function = reinterpret_cast<Function>(find_symbol(name));
+}
 
-// From torch/csrc/inductor/aoti_torch/c/shim.h and torch/csrc/stable/c/shim.h. Zero means success.
-struct Shim {
-  int32_t (*empty_strided)(int64_t rank, const int64_t* shape, const int64_t* strides,
-                           int32_t dtype, int32_t device_type, int32_t device, void** tensor);
-  int32_t (*data_pointer)(void* tensor, void** data);
-  int32_t (*to_python)(void* tensor, void* type, void** object);
-  int32_t (*from_python)(void* object, void** tensor);
-  int32_t (*release)(void* tensor);
-  int32_t (*is_neg)(void* tensor, bool* result);  // May be null.
-
-  using Constant = int32_t (*)();
-  Constant cpu, float64, float32, float16, bfloat16;
-};
-
-std::optional<Shim> load() {
-  void* library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) return std::nullopt;
-  bool complete = true;
-  const auto find = [&]<class Function>(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(dlsym(library, name));
-    complete = complete && function != nullptr;
-  };
+Shim load() {
   Shim shim{};
-  find(shim.empty_strided, "aoti_torch_empty_strided");
-  find(shim.data_pointer, "aoti_torch_get_data_ptr");
-  find(shim.to_python, "torch_tensor_to_pyobject");
+  const auto require = [&](auto& function, const char* name) {
+    find(function, name);
+    if (function == nullptr) shim.missing = name;
+  };
+  const auto constant = [&](const char* name) {
+    int32_t (*get)() = nullptr;
+    require(get, name);
+    return get != nullptr ? get() : 0;
+  };
+  require(shim.open_library, "aoti_torch_library_init_impl");
+  require(shim.add_kernel, "torch_library_impl");
+  require(shim.close_library, "aoti_torch_delete_library_object");
+  require(shim.undefined_tensor, "aoti_torch_new_uninitialized_tensor");
+  require(shim.empty_strided, "aoti_torch_empty_strided");
+  require(shim.delete_tensor, "aoti_torch_delete_tensor_object");
+  require(shim.is_defined, "aoti_torch_is_defined");
+  require(shim.rank, "aoti_torch_get_dim");
+  require(shim.shape, "aoti_torch_get_sizes");
+  require(shim.strides, "aoti_torch_get_strides");
+  require(shim.dtype, "aoti_torch_get_dtype");
+  require(shim.device_type, "aoti_torch_get_device_type");
+  require(shim.device, "aoti_torch_get_device_index");
+  require(shim.const_data, "torch_get_const_data_ptr");
+  require(shim.mutable_data, "torch_get_mutable_data_ptr");
+  require(shim.string_data, "torch_string_c_str");
+  require(shim.string_size, "torch_string_length");
+  require(shim.delete_string, "torch_delete_string");
+  require(shim.parallel_for, "torch_parallel_for");
+  require(shim.num_threads, "torch_get_num_threads");
+  find(shim.cuda_stream, "aoti_torch_get_current_cuda_stream");
   find(shim.from_python, "torch_tensor_from_pyobject");
-  find(shim.release, "aoti_torch_delete_tensor_object");
-  find(shim.cpu, "aoti_torch_device_type_cpu");
-  find(shim.float64, "aoti_torch_dtype_float64");
-  find(shim.float32, "aoti_torch_dtype_float32");
-  find(shim.float16, "aoti_torch_dtype_float16");
-  find(shim.bfloat16, "aoti_torch_dtype_bfloat16");
-  if (!complete) return std::nullopt;
+  find(shim.to_python, "torch_tensor_to_pyobject");
   find(shim.is_neg, "torch_is_neg");
+  shim.cpu = constant("aoti_torch_device_type_cpu");
+  shim.cuda = constant("aoti_torch_device_type_cuda");
+  shim.uint8 = constant("aoti_torch_dtype_uint8");
+  shim.float64 = constant("aoti_torch_dtype_float64");
+  shim.float32 = constant("aoti_torch_dtype_float32");
+  shim.float16 = constant("aoti_torch_dtype_float16");
+  shim.bfloat16 = constant("aoti_torch_dtype_bfloat16");
   return shim;
-}
-
-const std::optional<Shim>& loaded() {
-  static const std::optional<Shim> shim = load();
-  return shim;
-}
-
-Shim::Constant dtype_of(const Shim& shim, DLDataType dtype) {
-  if (dtype.code == kDLBfloat) return shim.bfloat16;
-  if (dtype.code != kDLFloat) return nullptr;
-  if (dtype.bits == 64) return shim.float64;
-  if (dtype.bits == 32) return shim.float32;
-  return dtype.bits == 16 ? shim.float16 : nullptr;
 }
 
 }  // namespace
 
-Reference::Reference(nb::handle tensor) {
-  void* handle = nullptr;
-  if (loaded() && loaded()->from_python(tensor.ptr(), &handle) == 0) tensor_.reset(handle);
+void* find_symbol(const char* name) {
+  for (const char* file : {"libtorch_cpu.so", "libtorch_cuda.so"}) {
+    void* library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+    if (void* symbol = library != nullptr ? dlsym(library, name) : nullptr) return symbol;
+  }
+  return nullptr;
 }
 
-void Reference::Release::operator()(void* tensor) const { loaded()->release(tensor); }
-
-std::optional<bool> Reference::is_neg() const {
-  bool result = false;
-  if (!tensor_ || loaded()->is_neg == nullptr || loaded()->is_neg(tensor_.get(), &result) != 0) {
-    return std::nullopt;
-  }
-  return result;
+const Shim& shim() {
+  static const Shim loaded = load();
+  return loaded;
 }
 
-nb::object try_empty(Layout& layout) {
-  const std::optional<Shim>& shim = loaded();
-  if (!shim || !layout.on_cpu() || static_cast<uint64_t>(layout.size()) > kMaxElements) return {};
-  const Shim::Constant dtype = dtype_of(*shim, layout.tensor.dtype);
-  void* tensor = nullptr;
-  if (dtype == nullptr ||
-      shim->empty_strided(layout.tensor.ndim, layout.shape.data(), layout.strides.data(), dtype(),
-                          shim->cpu(), 0, &tensor) != 0) {
-    return {};
-  }
-  void* object = nullptr;
-  layout.tensor.byte_offset = 0;
-  if (shim->data_pointer(tensor, &layout.tensor.data) == 0) {
-    shim->to_python(tensor, nullptr, &object);
-  }
-  shim->release(tensor);
-  return nb::steal(static_cast<PyObject*>(object));
-}
-
-}  // namespace nonlin::python::torch_shim
+}  // namespace nonlin::python

@@ -199,7 +199,9 @@ Route::Route(nb::handle description)
     kinds.push_back(static_cast<Kind>(letter));
   }
   for (nb::handle match : description.attr("matches")) matches.push_back(read_match(match));
-  shim();
+  if (const char* name = shim().missing) {
+    fail(PyExc_RuntimeError, "enable: needs PyTorch 2.10 or later; this one lacks %s", name);
+  }
 }
 
 bool Route::run(const Values& values, OwnedTensor& result) const {

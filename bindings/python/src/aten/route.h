@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "shim.h"
+#include "../errors.h"
+#include "../torch_shim.h"
 
 namespace nonlin::python::aten {
 
