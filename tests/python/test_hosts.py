@@ -69,6 +69,30 @@ def test_a_tensor_that_requires_grad_is_refused_while_autograd_records():
     assert_same_bits(tracked.detach().numpy(), nonlin.elu(X))
 
 
+def test_no_other_argument_may_require_grad():
+    tracked = torch.ones((), requires_grad=True)
+    for argument, call in {
+        "weight": lambda: nonlin.prelu(X, tracked),
+        "up": lambda: nonlin.swiglu(1, tracked),
+        "grad": lambda: nonlin.softmax.backward_from_output([tracked], [1]),
+        "alpha": lambda: nonlin.elu(X, tracked),
+    }.items():
+        with pytest.raises(TypeError, match=f": {argument}: .*requires grad.*detach"):
+            call()
+
+
+def test_an_unaligned_tensor_is_copied_but_never_written_to():
+    x = torch.frombuffer(bytearray(1) + X.tobytes(), dtype=to_torch(X).dtype, offset=1)
+    assert_same_bits(nonlin.elu(x).numpy(), nonlin.elu(X).ravel())
+    with pytest.raises(ValueError, match="not aligned"):
+        nonlin.elu(x, out=x)
+
+
+def test_a_list_takes_the_dtype_of_the_tensor_beside_it():
+    gate = torch.tensor([1, 2], dtype=torch.bfloat16)
+    assert torch.equal(nonlin.swiglu(gate, [1, 2]), nonlin.swiglu(gate, gate))
+
+
 def test_the_negative_bit_is_honoured():
     negated = torch.complex(to_torch(X), to_torch(X)).conj().imag
     assert negated.is_neg()
@@ -97,11 +121,13 @@ def test_inference_mode_works_in_place():
     ("make", "message"),
     [
         (lambda: torch.ones(2, dtype=torch.complex64).conj(), "complex"),
+        (lambda: torch.masked.masked_tensor(torch.ones(2), torch.ones(2) > 0), "masked"),
         (lambda: torch.ones(2).to_sparse(), "dense array"),
         (lambda: torch.ones(2, device="meta"), "dense array"),
         (lambda: jnp.ones(2, jnp.complex64), "complex"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
 def test_a_tensor_that_cannot_work_is_explained(make, message):
     with pytest.raises(TypeError, match=f"^elu: x: .*{message}"):
         nonlin.elu(make())

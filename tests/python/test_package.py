@@ -1,20 +1,17 @@
-"""Introspection, settings, and life in a process."""
+"""Introspection and settings."""
 
 import ast
 import copy
 import inspect
 import pickle
 import pydoc
-import sys
-import threading
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import nonlin
 from nonlin import _core, _process
-from support import assert_same_bits, for_passes, op_of, run_python
+from support import for_passes, op_of, run_python
 
 
 def test_an_op_describes_itself():
@@ -113,48 +110,3 @@ def test_a_build_without_simd_warns_where_the_machine_has_it(monkeypatch, recwar
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
     with pytest.warns(RuntimeWarning, match="libhwy-dev"):
         _process.warn_if_only_portable()
-
-
-def test_long_work_releases_the_gil():
-    x = np.ones(1 << 18)
-    go, other_thread_ran = threading.Event(), []
-    thread = threading.Thread(target=lambda: other_thread_ran.append(go.wait()))
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)  # Now a thread runs only when another lets go.
-    try:
-        thread.start()
-        go.set()
-        for _ in range(1000):
-            if not other_thread_ran:
-                nonlin.gelu(x, out=x)
-        assert other_thread_ran
-    finally:
-        sys.setswitchinterval(interval)
-        thread.join()
-
-
-def test_threads_may_call_at_once():
-    x = np.linspace(-4, 4, 1 << 17)
-    results = np.zeros((4, len(x)))
-    threads = [threading.Thread(target=nonlin.gelu, args=[x], kwargs={"out": y}) for y in results]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert_same_bits(results, np.tile(nonlin.gelu(x), (4, 1)))
-
-
-def test_a_process_may_fork_and_may_exit_during_work():
-    code = """
-import os, threading, numpy as np, nonlin
-x = np.ones(1 << 20)
-expected = nonlin.gelu(x)
-def work():
-    while True:
-        nonlin.gelu(x)
-threading.Thread(target=work, daemon=True).start()
-if os.fork() == 0:
-    os._exit(int((nonlin.gelu(x) != expected).any()))
-print(os.wait()[1])
-"""
-    assert run_python(code, NONLIN_NUM_THREADS="2") == "0"

@@ -4,12 +4,17 @@
 #include <limits>
 #include <utility>
 
+#include "producer.h"
+
 namespace nonlin::python {
 namespace {
 
 PyObject* unless_none(PyObject* object) { return object == Py_None ? nullptr : object; }
 
 double read_real(PyObject* object) {
+  if (!PyFloat_Check(object) && !PyLong_Check(object)) {
+    call_python(hosts_function("check_number"), nb::handle(object));
+  }
   const double value = PyFloat_AsDouble(object);
   if (value == -1 && PyErr_Occurred() != nullptr) nb::raise_python_error();
   return value;

@@ -23,10 +23,9 @@ class Call {
 
   nb::object run() {
     if (arguments_.stream != nullptr) read_stream();
-    for (const bool weights : {false, true}) {  // Last, as a number takes its dtype from the data.
-      for (size_t i = 0; i < tensors_.num_inputs; ++i) {
-        if ((tensors_.inputs[i].role == NONLIN_ROLE_WEIGHT) == weights) borrow_input(i);
-      }
+    for (size_t i = 0; i < tensors_.num_inputs; ++i) borrow_input(i);
+    for (size_t i = 0; i < tensors_.num_inputs; ++i) {
+      if (inputs_[i].is_untyped()) give_dtype(i);
     }
     bool any_needed = false;
     for (size_t i = 0; i < tensors_.num_outputs; ++i) {
@@ -46,26 +45,45 @@ class Call {
  private:
   void read_stream() {
     blaming(signature_.name(), kOptionNames[kStream], [&] {
-      const nb::object handle = hosts_function("stream_handle")(nb::handle(arguments_.stream));
+      const nb::object handle =
+          call_python(hosts_function("stream_handle"), nb::handle(arguments_.stream));
       stream_ = {nb::cast<uintptr_t>(handle), true};
     });
   }
 
   void borrow_input(size_t i) {
-    nb::object object = nb::borrow(arguments_.inputs[i]);
+    const nb::handle object = arguments_.inputs[i];
     if (!object.is_valid()) return;
     const nonlin_argument& input = tensors_.inputs[i];
-    blaming(signature_.name(), input.name, [&] {
-      // As in NumPy, a Python number does not ask for more precision than the array beside it has.
-      const bool is_number = PyFloat_CheckExact(object.ptr()) || PyLong_CheckExact(object.ptr());
-      if (is_number && input.role == NONLIN_ROLE_WEIGHT && data_ != nullptr &&
-          data_->layout().item_size() < 8) {
-        object = nb::module_::import_("numpy").attr("float32")(object);
-      }
-      inputs_[i].borrow_input(object, stream_);
-    });
+    blaming(signature_.name(), input.name, [&] { inputs_[i].borrow_input(object, stream_); });
     input_views_[i] = &inputs_[i].layout().tensor;
     if (data_ == nullptr && input.role == NONLIN_ROLE_DATA) data_ = &inputs_[i];
+  }
+
+  [[nodiscard]] bool is_weight(size_t i) const {
+    const int32_t role = tensors_.inputs[i].role;
+    return role == NONLIN_ROLE_WEIGHT || role == NONLIN_ROLE_ELEMENT_WEIGHT;
+  }
+
+  // That of the first weight, or of the first other input, that has a dtype of its own.
+  [[nodiscard]] std::optional<DLDataType> given_dtype(bool of_weight) const {
+    for (size_t i = 0; i < tensors_.num_inputs; ++i) {
+      if (input_views_[i] != nullptr && !inputs_[i].is_untyped() && is_weight(i) == of_weight) {
+        return input_views_[i]->dtype;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Plain numbers do not ask for more precision than the arrays beside them have.
+  void give_dtype(size_t i) {
+    std::optional<DLDataType> dtype = given_dtype(is_weight(i));
+    if (!dtype) {
+      dtype = given_dtype(!is_weight(i));
+      if (!dtype) return;
+      if (is_weight(i) && dtype->bits < 32) dtype = DLDataType{kDLFloat, 32, 1};
+    }
+    blaming(signature_.name(), tensors_.inputs[i].name, [&] { inputs_[i].narrow_to(*dtype); });
   }
 
   void prepare_output(size_t i) {

@@ -5,6 +5,7 @@
 
 #include <new>
 
+#include "gil.h"
 #include "nonlin/nonlin.h"
 
 namespace nonlin::python {
@@ -22,6 +23,12 @@ template <class... Values>
 inline nb::object checked(PyObject* result) {
   if (result == nullptr) nb::raise_python_error();
   return nb::steal(result);
+}
+
+// Python code gives up the GIL at any point, so all of it is called through this.
+template <class... Values>
+nb::object call_python(nb::handle function, const Values&... values) {
+  return sleeping_at_shutdown([&] { return function(values...); });
 }
 
 inline void check(nonlin_status status) {
@@ -58,7 +65,7 @@ PyObject* to_python_result(const Body& body) {
 template <class Step>
 void blaming(nb::handle pass, const char* argument, const Step& step) {
   try {
-    step();
+    sleeping_at_shutdown([&] { return step(), true; });
   } catch (const nb::python_error& error) {
     const bool wrong_type = error.matches(PyExc_TypeError);
     if (!wrong_type && !error.matches(PyExc_ValueError) && !error.matches(PyExc_OverflowError) &&

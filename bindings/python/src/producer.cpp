@@ -18,7 +18,7 @@ const dlpack::ExchangeApi* exchange_api_of(nb::handle type) {
 
 Producer describe(nb::handle object) {
   Producer producer;
-  producer.host = hosts_function("host_of")(object);
+  producer.host = call_python(hosts_function("host_of"), object);
   producer.exchange = exchange_api_of(object.type());
   producer.has_dlpack = nb::cast<bool>(producer.host.attr("has_dlpack"));
   producer.is_mutable = nb::cast<bool>(producer.host.attr("is_mutable"));

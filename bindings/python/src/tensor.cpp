@@ -7,8 +7,10 @@
 namespace nonlin::python {
 namespace {
 
+// For what every call of a tensor runs: quicker than call_python.
 nb::object call(nb::handle function, nb::handle argument) {
-  return checked(PyObject_CallOneArg(function.ptr(), argument.ptr()));
+  return checked(
+      sleeping_at_shutdown([&] { return PyObject_CallOneArg(function.ptr(), argument.ptr()); }));
 }
 
 nb::object to_tuple(const int64_t* values, int count) {
@@ -30,6 +32,11 @@ nb::object other_stream(const Stream& stream) {
 
 bool is_integer(DLDataType dtype) {
   return dtype.code == kDLInt || dtype.code == kDLUInt || dtype.code == dlpack::kBool;
+}
+
+bool is_unaligned(const Layout& layout) {
+  const auto address = reinterpret_cast<uintptr_t>(layout.first_byte());
+  return layout.on_cpu() && layout.item_size() > 1 && (address & (layout.item_size() - 1)) != 0;
 }
 
 // Faulting in small pages takes longer than computing a large result.
@@ -55,7 +62,7 @@ void restore_negative_strides(Layout& layout) {
 // Libraries report an export that they cannot make with any type of exception.
 [[noreturn]] void fail_export() {
   const nb::python_error error;
-  hosts_function("refuse_export")(error.value());
+  call_python(hosts_function("refuse_export"), error.value());
   throw error;  // NOLINT(*-throw-by-value-catch-by-reference): not reached.
 }
 
@@ -69,9 +76,14 @@ void Tensor::borrow_input(nb::handle object, Stream& stream) {
   producer_ = &producer;
   if (producer.is_torch()) admit_torch(false);
   view(stream);
-  if (layout_.tensor.dtype.code == kDLComplex) hosts_function("refuse_complex")();
-  if (!is_integer(layout_.tensor.dtype)) return;
-  object_ = producer.host.attr("to_float")(object_, other_stream(stream));
+  if (layout_.tensor.dtype.code == kDLComplex) call_python(hosts_function("refuse_complex"));
+  if (is_integer(layout_.tensor.dtype)) {
+    object_ = call_python(producer.host.attr("to_float"), object_, other_stream(stream));
+  } else if (is_unaligned(layout_)) {
+    object_ = call_python(producer.host.attr("aligned_copy"), object_);
+  } else {
+    return;
+  }
   if (numpy::is_array(object_)) {
     numpy::view(object_, layout_);  // The producer stays, as results are still its to make.
   } else {
@@ -81,16 +93,25 @@ void Tensor::borrow_input(nb::handle object, Stream& stream) {
 
 void Tensor::borrow_numpy_input() {
   from_scalar_ = !numpy::is_array(object_);
-  object_ = hosts_function("to_float_array")(object_);
-  if (!numpy::view(object_, layout_)) hosts_function("refuse_dtype")(object_);
+  const nb::object converted = call_python(hosts_function("to_float_array"), object_);
+  object_ = converted[0];
+  untyped_ = nb::cast<bool>(converted[1]);
+  if (!numpy::view(object_, layout_)) call_python(hosts_function("refuse_dtype"), object_);
+}
+
+void Tensor::narrow_to(DLDataType dtype) {
+  if (dtype.bits >= 64) return;
+  object_ =
+      call_python(hosts_function("narrow"), object_, dtype.code == kDLBfloat, int{dtype.bits});
+  numpy::view(object_, layout_);
 }
 
 void Tensor::borrow_output(nb::handle object, Stream& stream) {
   object_ = nb::borrow(object);
   if (numpy::is_exact_array(object) || !producer_of(object).has_dlpack) {
     if (!numpy::is_exact_array(object) || !numpy::view(object, layout_)) {
-      hosts_function("check_output_array")(object);
-      if (!numpy::view(object, layout_)) hosts_function("refuse_dtype")(object);
+      call_python(hosts_function("check_output_array"), object);
+      if (!numpy::view(object, layout_)) call_python(hosts_function("refuse_output_dtype"), object);
     }
     if (!numpy::is_writable(object)) flags_ = dlpack::kReadOnly;
   } else {
@@ -116,10 +137,11 @@ void Tensor::admit_torch(bool as_output) {
   const std::optional<bool> known_neg = torch_reference_.is_neg();
   const bool is_neg = known_neg ? *known_neg : call(producer_->is_neg, object_).is(Py_True);
   // Only `__dlpack__` needs a tensor to be detached when nothing is being recorded.
-  const bool exports = requires_grad.is(Py_False) || (producer_->exchange != nullptr &&
-                                                      producer_->is_grad_enabled().is(Py_False));
+  const bool exports =
+      requires_grad.is(Py_False) ||
+      (producer_->exchange != nullptr && call_python(producer_->is_grad_enabled).is(Py_False));
   if (exports && !is_neg) return;
-  object_ = producer_->host.attr("admit")(object_, as_output);
+  object_ = call_python(producer_->host.attr("admit"), object_, as_output);
 }
 
 void Tensor::view(Stream& stream) {
@@ -151,7 +173,8 @@ void Tensor::view_by_exchange(Stream& stream) {
 }
 
 void Tensor::view_by_capsule(Stream& stream) {
-  const nb::object exported = producer_->host.attr("export")(object_, to_python(stream.handle));
+  const nb::object exported =
+      call_python(producer_->host.attr("export"), object_, to_python(stream.handle));
   capsule_ = exported[0];
   if (const nb::object used = exported[1]; !used.is_none()) {
     stream.handle = nb::cast<uintptr_t>(used);
@@ -196,14 +219,16 @@ void Tensor::allocate(const Tensor& like, std::optional<int> halved_dim, Stream&
   }
   const nb::object shape = to_tuple(layout_.shape.data(), layout_.tensor.ndim);
   const nb::object strides = to_tuple(layout_.strides.data(), layout_.tensor.ndim);
-  object_ = producer_->host.attr("empty")(like.object_, shape, strides, other_stream(stream));
+  object_ = call_python(producer_->host.attr("empty"), like.object_, shape, strides,
+                        other_stream(stream));
   view(stream);
   if (layout_.on_cpu()) advise_huge_pages(layout_);
 }
 
 void Tensor::allocate_workspace(const Tensor& like, size_t bytes, Stream& stream) {
   producer_ = like.producer_;
-  object_ = producer_->host.attr("workspace")(like.object_, bytes, other_stream(stream));
+  object_ =
+      call_python(producer_->host.attr("workspace"), like.object_, bytes, other_stream(stream));
   view(stream);
 }
 
@@ -215,7 +240,7 @@ void Tensor::mark_written() const {
 void Tensor::mark_queued(const Stream& stream) const {
   // Only a library of immutable arrays hides its stream, and so cannot order its work after ours.
   if (producer_ == nullptr || producer_->is_mutable) return;
-  producer_->host.attr("wait_for")(to_python(stream.handle));
+  call_python(producer_->host.attr("wait_for"), to_python(stream.handle));
 }
 
 nb::object Tensor::result() const { return from_scalar_ ? numpy::to_scalar(object_) : object_; }

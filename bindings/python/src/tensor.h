@@ -26,6 +26,9 @@ class Tensor {
   // Converts what is not already an array of floats.
   void borrow_input(nb::handle object, Stream& stream);
 
+  // For an untyped input, which is float64 until then.
+  void narrow_to(DLDataType dtype);
+
   // Never converts: the result would go to the copy.
   void borrow_output(nb::handle object, Stream& stream);
 
@@ -45,6 +48,8 @@ class Tensor {
   [[nodiscard]] nb::object result() const;
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
+  // Whether it came with no float dtype of its own: a list, a Python number, or NumPy integers.
+  [[nodiscard]] bool is_untyped() const { return untyped_; }
   [[nodiscard]] bool is_torch() const { return producer_ != nullptr && producer_->is_torch(); }
 
  private:
@@ -69,6 +74,7 @@ class Tensor {
   torch_tensors::Reference torch_reference_;
   uint64_t flags_ = 0;
   bool from_scalar_ = false;
+  bool untyped_ = false;
 };
 
 }  // namespace nonlin::python

@@ -10,18 +10,24 @@ import numpy as np
 
 from nonlin._hosts.base import Host, NotDLPack, refuse_export, stream_handle
 from nonlin._hosts.numpy_host import (
+    check_number,
     check_output_array,
+    narrow,
     refuse_complex,
     refuse_dtype,
+    refuse_output_dtype,
     to_float_array,
 )
 
 __all__ = [
+    "check_number",
     "check_output_array",
     "host_of",
+    "narrow",
     "refuse_complex",
     "refuse_dtype",
     "refuse_export",
+    "refuse_output_dtype",
     "stream_handle",
     "to_float_array",
 ]
@@ -33,6 +39,10 @@ def _is_a(value: object, module: str, name: str) -> bool:
 
 def host_of(value: object) -> Host:
     """Return what serves values of this one's type. The extension asks once per type."""
+    if _is_a(value, "torch.masked", "MaskedTensor"):
+        raise TypeError(
+            "is a masked tensor, whose mask would be ignored; pass its .to_tensor(value)"
+        )
     if _is_a(value, "torch", "Tensor"):
         from nonlin._hosts.torch_host import Torch
 

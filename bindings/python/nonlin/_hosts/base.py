@@ -44,6 +44,13 @@ class Host:
         except (AttributeError, BufferError, RuntimeError) as error:
             raise TypeError("holds integers; convert it to a float dtype") from error
 
+    def aligned_copy(self, array: Any) -> Any:
+        """Return a copy of an array on the CPU that is not aligned to its elements."""
+        try:
+            return np.from_dlpack(array).copy(order="K")
+        except (AttributeError, BufferError, RuntimeError) as error:
+            raise ValueError("is not aligned to its elements; pass a copy") from error
+
     def empty(
         self, like: Any, shape: tuple[int, ...], strides: tuple[int, ...], stream: int | None
     ) -> Any:

@@ -1,14 +1,28 @@
 """Conversion to NumPy arrays, and the reasons for refusing one."""
 
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+_NUMPY_MAX_RANK = 64
+_NEVER_CONVERTED = "and an output is never converted; leave it out, and assign the result to it"
+
+
+def _masked_array_type() -> Any:
+    return getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())
+
+
+def _is_recorded(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and getattr(value, "requires_grad", False) and torch.is_grad_enabled())
+
 
 def _refuse_masked(value: object) -> None:
-    if isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+    if isinstance(value, _masked_array_type()):
         raise TypeError(
             "is a masked array, whose mask would be ignored; pass its .filled(value) or its .data"
         )
@@ -31,16 +45,61 @@ def refuse_dtype(array: NDArray[Any]) -> NoReturn:
     )
 
 
-def to_float_array(value: object) -> NDArray[Any]:
-    """Convert an input as a ufunc would, copying only what has to be copied."""
+def refuse_output_dtype(array: NDArray[Any]) -> NoReturn:
+    """Say why an array of this dtype cannot be written to."""
+    if array.dtype.names:
+        refuse_dtype(array)
+    raise TypeError(f"has dtype {array.dtype}, not that of the result, {_NEVER_CONVERTED}")
+
+
+def check_number(value: object) -> None:
+    """Refuse a parameter of which `float` would silently drop a part."""
     _refuse_masked(value)
+    if isinstance(value, complex | np.complexfloating):
+        refuse_complex()
+    if _is_recorded(value):
+        raise TypeError("requires grad, but only a tensor input has a gradient; pass its .detach()")
+
+
+def _check_items(values: list[Any] | tuple[Any, ...], depth: int = 0) -> None:
+    """NumPy would drop an item's mask, and PyTorch's refusal would not name the argument."""
+    if depth > _NUMPY_MAX_RANK or set(map(type, values)) <= {float, int, bool}:
+        return
+    for value in values:
+        if isinstance(value, list | tuple):
+            _check_items(value, depth + 1)
+        elif isinstance(value, _masked_array_type()):
+            raise TypeError("holds a masked array, whose mask would be ignored; use .filled(value)")
+        elif _is_recorded(value):
+            raise TypeError(
+                "holds a tensor that requires grad; use torch.stack and nonlin.torch, or .detach()"
+            )
+
+
+def to_float_array(value: object) -> tuple[NDArray[Any], bool]:
+    """Convert an input as a ufunc would, copying only what has to be copied.
+
+    The flag says that the input had no float dtype of its own, and so became float64.
+    """
+    _refuse_masked(value)
+    if isinstance(value, list | tuple):
+        _check_items(value)
     array = np.asarray(value)
-    kinds_to_widen = "biuf" if isinstance(value, list | tuple) else "biu"
-    if array.dtype.kind in kinds_to_widen:
-        return array.astype(np.float64, copy=False)
+    is_plain = isinstance(value, list | tuple) or type(value) is float
+    if array.dtype.kind in ("biuf" if is_plain else "biu"):
+        return array.astype(np.float64, copy=False), True
     if array.dtype.isnative and array.flags.aligned:
-        return array
-    return array.astype(array.dtype.newbyteorder("="))
+        return array, False
+    return array.astype(array.dtype.newbyteorder("=")), False
+
+
+def narrow(array: NDArray[Any], is_bfloat16: bool, bits: int) -> NDArray[Any]:
+    """Round float64 values to the dtype of the arrays beside them."""
+    if not is_bfloat16:
+        return array.astype(f"float{bits}")
+    if not find_spec("ml_dtypes"):
+        raise TypeError("must be bfloat16, for which NumPy needs `pip install ml_dtypes`")
+    return array.astype(import_module("ml_dtypes").bfloat16)
 
 
 def check_output_array(value: object) -> None:
@@ -48,8 +107,7 @@ def check_output_array(value: object) -> None:
     _refuse_masked(value)
     if not isinstance(value, np.ndarray):
         raise TypeError(f"must be an array to write to, not {type(value).__name__}")
-    way_out = "and an output is never converted; leave it out, and assign the result to it"
     if not value.dtype.isnative:
-        raise TypeError(f"is byte-swapped, {way_out}")
+        raise TypeError(f"is byte-swapped, {_NEVER_CONVERTED}")
     if not value.flags.aligned:
-        raise ValueError(f"is not aligned, {way_out}")
+        raise ValueError(f"is not aligned, {_NEVER_CONVERTED}")

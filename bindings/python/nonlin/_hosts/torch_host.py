@@ -46,6 +46,9 @@ class Torch(Host):
         with _on_stream(array, stream):
             return array.double()
 
+    def aligned_copy(self, array: torch.Tensor) -> torch.Tensor:
+        return array.detach().clone()
+
     def empty(
         self, like: torch.Tensor, shape: _Sizes, strides: _Sizes, stream: int | None
     ) -> torch.Tensor:
