@@ -33,11 +33,12 @@ Level level_of(const char* cap) {
 }
 
 const Isa& best_up_to([[maybe_unused]] Level cap) {
-#ifdef NONLIN_HAS_AVX2
+#ifdef __x86_64__
   // Every processor with these has F16C, AES and CLMUL too. The checks cover the kernel's support.
   __builtin_cpu_init();
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                        __builtin_cpu_supports("bmi2");
+  [[maybe_unused]] const bool has_avx2 = __builtin_cpu_supports("avx2") &&
+                                         __builtin_cpu_supports("fma") &&
+                                         __builtin_cpu_supports("bmi2");
 #ifdef NONLIN_HAS_AVX512
   if (cap >= Level::kWideVector && has_avx2 && __builtin_cpu_supports("avx512f") &&
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
@@ -45,7 +46,9 @@ const Isa& best_up_to([[maybe_unused]] Level cap) {
     return avx512::kIsa;
   }
 #endif
+#ifdef NONLIN_HAS_AVX2
   if (cap >= Level::kVector && has_avx2) return avx2::kIsa;
+#endif
 #elif defined(NONLIN_HAS_NEON)
   if (cap >= Level::kVector) return neon::kIsa;
 #endif
