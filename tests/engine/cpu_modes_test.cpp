@@ -115,6 +115,20 @@ TEST_P(Modes, TheCallersModeReachesNeitherThreadsNorTables) {
 
 NONLIN_TEST_SUBJECTS(Modes, any_op);
 
+#ifdef __x86_64__
+TEST(InstructionSet, EachThatIsBuiltIsUsedWhereTheProcessorHasIt) {
+  const std::string built = nonlin_info("isas");
+  for (const auto& [isa, present] : {std::pair{"avx2", __builtin_cpu_supports("avx2") != 0},
+                                     {"avx512", __builtin_cpu_supports("avx512vl") != 0}}) {
+    ASSERT_EQ(nonlin_set_isa(isa), NONLIN_OK);
+    EXPECT_EQ(nonlin_info("isa") == std::string(isa),
+              present && built.find(isa) != std::string::npos)
+        << isa;
+  }
+  nonlin_set_isa(nullptr);
+}
+#endif
+
 TEST(InstructionSet, AnUnknownOneIsRefused) {
   const std::string before = nonlin_info("isa");
   EXPECT_EQ(nonlin_set_isa("mmx"), NONLIN_ERROR_VALUE);
