@@ -44,13 +44,14 @@ nonlin_status guarded(Body body) {
 }
 
 template <class Body>
-nonlin_status with_job(const nonlin_call* call, Body body) {
+nonlin_status with_job(const nonlin_call* given, Body body) {
   return guarded([&](Culprit& culprit) {
     const cpu::DefaultFloatMode mode;  // Rounding the parameters needs it too.
+    const nonlin_call call = read_call(given);
     const Op& op = op_of(call);
-    culprit = {op.name, suffix_of(call->pass)};
+    culprit = {op.name, suffix_of(call.pass)};
     Job job;
-    validate(op, *call, job);
+    validate(op, call, job);
     body(job);
   });
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <cstring>
 
 #include "core/error.h"
 #include "core/overlap.h"
@@ -198,17 +200,36 @@ void split_halves(const Arguments& args, int dim, Loop& loop) {
 
 }  // namespace
 
-const Op& op_of(const nonlin_call* call) {
-  if (call == nullptr) fail(NONLIN_ERROR_VALUE, "call is null");
-  if (call->struct_size != sizeof(nonlin_call)) {
-    fail(NONLIN_ERROR_VALUE, "struct_size is ", call->struct_size, ", but this library's is ",
-         sizeof(nonlin_call), "; start from NONLIN_CALL_INIT, with a library as new as the header");
+nonlin_call read_call(const nonlin_call* given) {
+  // The first release's struct ends with workspace_size. A field that is added must mean its
+  // default when it is zero, and leave no padding.
+  constexpr size_t kFirstSize = offsetof(nonlin_call, workspace_size) + sizeof(size_t);
+  constexpr size_t kMaxSize = 4096;  // A larger one was never set, so its tail must not be read.
+  if (given == nullptr) fail(NONLIN_ERROR_VALUE, "call is null");
+  const size_t size = given->struct_size;
+  if (size == sizeof(nonlin_call)) return *given;
+  if (size < kFirstSize || size > kMaxSize || size % alignof(nonlin_call) != 0) {
+    fail(NONLIN_ERROR_VALUE, "struct_size is ", size,
+         ", which no release's nonlin_call has; start from NONLIN_CALL_INIT");
   }
+  const auto* bytes = reinterpret_cast<const unsigned char*>(given);
+  for (size_t at = sizeof(nonlin_call); at < size; ++at) {
+    if (bytes[at] == 0) continue;
+    fail(NONLIN_ERROR_VALUE, "struct_size is ", size, " and the call sets a field at byte ", at,
+         ", but this library knows only the first ", sizeof(nonlin_call),
+         " bytes; use a library as new as the header");
+  }
+  nonlin_call call = {};
+  std::memcpy(&call, given, std::min(size, sizeof(call)));
+  return call;
+}
+
+const Op& op_of(const nonlin_call& call) {
   const std::span<const Op> ops = all_ops();
   const uintptr_t offset =
-      reinterpret_cast<uintptr_t>(call->op) - reinterpret_cast<uintptr_t>(ops.data());
+      reinterpret_cast<uintptr_t>(call.op) - reinterpret_cast<uintptr_t>(ops.data());
   if (offset >= ops.size_bytes() || offset % sizeof(Op) != 0) {
-    fail(NONLIN_ERROR_VALUE, "op is ", call->op == nullptr ? "null" : "unknown",
+    fail(NONLIN_ERROR_VALUE, "op is ", call.op == nullptr ? "null" : "unknown",
          "; it must come from nonlin_find_op or nonlin_op_at");
   }
   return ops[offset / sizeof(Op)];

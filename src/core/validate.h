@@ -5,8 +5,12 @@
 
 namespace nonlin {
 
-// The op that a call names. Throws a Failure unless the struct is sound and the op is one of ours.
-const Op& op_of(const nonlin_call* call);
+// The caller's struct as this release has it, whichever release's header it was built with. Throws
+// a Failure if its size is unsound, or it sets a field that this release lacks.
+nonlin_call read_call(const nonlin_call* given);
+
+// The op that a call names. Throws a Failure unless it is one of ours.
+const Op& op_of(const nonlin_call& call);
 
 // Checks all else about the call and fills in the job, or throws a Failure that names the argument
 // and the cause.

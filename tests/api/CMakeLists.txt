@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
-add_executable(api_test call_test.cpp dtype_test.cpp families_test.cpp layer_test.cpp view_test.cpp)
+add_executable(api_test call_test.cpp dtype_test.cpp families_test.cpp layer_test.cpp
+  struct_size_test.cpp view_test.cpp)
 target_link_libraries(api_test PRIVATE nonlin::nonlin GTest::gtest_main)
 # These tests take no time to run, and the optimizer would double their time to build.
 target_compile_options(api_test PRIVATE -O0)
