@@ -42,7 +42,7 @@ message(STATUS "nonlin: instruction sets: ${isa_names}")
 
 add_library(nonlin_engine OBJECT api/api.cpp
   core/overlap.cpp core/params.cpp core/plan.cpp core/registry.cpp core/validate.cpp core/view.cpp
-  cpu/isa.cpp cpu/pool.cpp cpu/reduce.cpp cpu/row_layout.cpp cpu/rows.cpp cpu/run.cpp cpu/stager.cpp cpu/tables.cpp cpu/thread_count.cpp
+  cpu/isa.cpp cpu/pool.cpp cpu/quota.cpp cpu/reduce.cpp cpu/row_layout.cpp cpu/rows.cpp cpu/run.cpp cpu/stager.cpp cpu/tables.cpp cpu/thread_count.cpp
   cpu/tile_runner.cpp cpu/tiling.cpp)
 target_link_libraries(nonlin_engine PUBLIC nonlin_internal Threads::Threads)
 set_property(SOURCE cpu/isa.cpp PROPERTY COMPILE_DEFINITIONS NONLIN_BUILT_ISAS="${isa_names}")

@@ -25,6 +25,7 @@ target_compile_options(nonlin_harness PUBLIC -Wall -Wextra PRIVATE -O2)
 target_link_libraries(nonlin_harness PUBLIC nonlin::nonlin ${MPFR_LIBRARY} Threads::Threads)
 
 add_subdirectory(engine)
+add_subdirectory(robustness)
 add_subdirectory(cuda)
 add_subdirectory(../tools/sweep sweep)
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/api/CMakeLists.txt)

@@ -18,6 +18,7 @@ struct Failure : std::runtime_error {
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(nonlin_status status, const Parts&... parts) {
   std::ostringstream message;
+  message.exceptions(std::ios::badbit);  // Or a failed allocation would cut the message short.
   message.imbue(std::locale::classic());
   (message << ... << parts);
   throw Failure(status, message.str());

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/made_once.h"
 #include "core/passes/select.h"
 #include "ops/list.h"
 
@@ -22,6 +23,15 @@ std::vector<nonlin_argument> forward_inputs(const About& about) {
     return {{"gate", NONLIN_ROLE_DATA, 0, 0}, {"up", NONLIN_ROLE_DATA, 0, 1}};
   return {kX};
 }
+
+struct OpList {
+#define NONLIN_DESCRIBE(Struct, index) \
+  {ops::Struct<float>::kAbout, kHasFromOutput<ops::Struct<float>>, index},
+  Op all[kOpCount] = {NONLIN_FOR_EACH_OP(NONLIN_DESCRIBE)};
+#undef NONLIN_DESCRIBE
+};
+
+std::atomic<OpList*> the_list = nullptr;
 
 }  // namespace
 
@@ -94,15 +104,6 @@ nonlin_argument Op::derived(const char* prefix, nonlin_argument operand, bool op
           static_cast<int32_t>(optional), static_cast<int32_t>(like)};
 }
 
-std::span<const Op> all_ops() {
-  // Never destroyed: other threads may still be calling while the process exits.
-  static const Op* const list = new Op[kOpCount]{
-#define NONLIN_DESCRIBE(Struct, index) \
-  {ops::Struct<float>::kAbout, kHasFromOutput<ops::Struct<float>>, index},
-      NONLIN_FOR_EACH_OP(NONLIN_DESCRIBE)
-#undef NONLIN_DESCRIBE
-  };
-  return {list, kOpCount};
-}
+std::span<const Op> all_ops() { return made_once(the_list).all; }
 
 }  // namespace nonlin

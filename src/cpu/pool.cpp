@@ -10,6 +10,7 @@
 #include <mutex>
 #include <thread>
 
+#include "core/made_once.h"
 #include "cpu/kernel.h"
 
 namespace nonlin::cpu {
@@ -143,18 +144,15 @@ class Pool {
   void* arg_ = nullptr;
 };
 
-// Never destroyed, so exit has no threads to join. A forked child has none of the workers, so it
-// forgets the pool and makes its own.
+// Exit joins no threads. A forked child has none of the workers, so it forgets the pool and makes
+// its own.
 std::atomic<Pool*> the_pool = nullptr;
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { the_pool = nullptr; });
 
 Pool* find_pool() {
-  Pool* pool = the_pool;
-  if (pool != nullptr) return pool;
   try {
-    auto fresh = std::make_unique<Pool>();
-    return the_pool.compare_exchange_strong(pool, fresh.get()) ? fresh.release() : pool;
+    return &made_once(the_pool);
   } catch (const std::bad_alloc&) {
     return nullptr;
   }

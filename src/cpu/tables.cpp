@@ -7,6 +7,8 @@
 #include <new>
 #include <numeric>
 
+#include "core/made_once.h"
+
 namespace nonlin::cpu {
 
 namespace {
@@ -48,6 +50,8 @@ struct Cache {
     return *entry;
   }
 };
+
+std::atomic<Cache*> the_cache = nullptr;
 
 // Runs the float32 kernel on every 16-bit number, with 1 for each input that only multiplies.
 std::shared_ptr<const void> fill_tables(const Job& job, const Kernel& kernel,
@@ -95,7 +99,7 @@ std::shared_ptr<const void> fill_tables(const Job& job, const Kernel& kernel,
 std::shared_ptr<const void> tables_for(const Job& job, const Kernel& kernel,
                                        const Support& support) try {
   if (kernel.lookup == Lookup::kNone || job.loop.count < kLeastCount) return nullptr;
-  static Cache& cache = *new Cache;  // Never destroyed: threads may still call during exit.
+  Cache& cache = made_once(the_cache);
   const Key key = {job.op, job.id, bit_cast<decltype(Key::param_bits)>(job.params)};
 
   std::unique_lock lock(cache.mutex, std::try_to_lock);
