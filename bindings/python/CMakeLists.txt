@@ -45,7 +45,9 @@ endif()
 if(NONLIN_BUILD_TESTS)
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+  add_test(NAME manual COMMAND ${Python_EXECUTABLE} -m pytest -q tests/manual
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python manual PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
   # The CUDA tests with the CPU standing in, so that they still work when they meet a GPU.
   add_test(NAME python_cuda_rehearsal
            COMMAND ${Python_EXECUTABLE} -m pytest -q tests/python/test_cuda.py -k "not CuPy"

@@ -1,10 +1,6 @@
 """Small cases whose answers can be checked by eye."""
 
-import re
-from pathlib import Path
-
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nonlin
@@ -50,11 +46,3 @@ def test_prelu_accumulates_a_scaled_weight_gradient():
     )
     assert_array_equal(dx, [[0.25, 1], [0.25, 0.5]])
     assert_array_equal(dw, [8, 18])
-
-
-def test_the_samples_in_the_manual_run():
-    page = Path(__file__).parents[2] / "docs/python.md"
-    samples = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-    if not samples:
-        pytest.fail("the page has no samples")
-    exec("\n".join(samples), {})

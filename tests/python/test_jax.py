@@ -218,14 +218,6 @@ def test_each_function_has_the_parameters_of_its_op_and_of_its_stub():
         assert pickle.loads(pickle.dumps(function)) is function
 
 
-def test_the_samples_in_the_manual_run():
-    page = (ROOT / "docs/jax.md").read_text(encoding="utf-8")
-    samples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert samples
-    with jax.enable_x64(False):
-        exec("\n".join(samples), {})
-
-
 def test_the_example_solves_its_equation():
     with jax.enable_x64(False):
         assert runpy.run_path(str(ROOT / "examples/jax_poisson.py"))["solve"]() < 0.01

@@ -1,4 +1,4 @@
-"""Whole models: files, a real network, exports from PyTorch, and the manual."""
+"""Whole models: files, a real network, and exports from PyTorch."""
 
 import re
 import runpy
@@ -147,11 +147,3 @@ def test_the_example_runs(capsys):
     output = capsys.readouterr().out
     assert "Moved: 2" in output
     assert float(re.search(r"differ by at most (\S+)", output)[1]) < 1e-4
-
-
-def test_the_samples_in_the_manual_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs/onnx.md").read_text(encoding="utf-8")
-    samples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert samples
-    exec("\n".join(samples), {})

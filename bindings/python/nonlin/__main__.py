@@ -2,7 +2,8 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 from nonlin import _onnx_command as onnx
 from nonlin.accuracy import command as accuracy
@@ -12,18 +13,23 @@ from nonlin.bench import command as bench
 _COMMANDS = {"accuracy": accuracy, "bench": bench, "onnx": onnx}
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m nonlin", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, command in _COMMANDS.items():
-        command.add_arguments(
-            commands.add_parser(name, help=command.__doc__, description=command.__doc__)
-        )
-    args = parser.parse_args(argv)
+        own = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(own)
+        own.set_defaults(refuse=own.error)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = make_parser().parse_args(argv)
+    refuse: Callable[[str], NoReturn] = vars(args).pop("refuse")
     try:
         return int(_COMMANDS[args.command].run(args))
     except argparse.ArgumentError as error:
-        commands.choices[args.command].error(str(error))
+        refuse(str(error))
 
 
 if __name__ == "__main__":

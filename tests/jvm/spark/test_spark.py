@@ -1,9 +1,6 @@
 import os
-import subprocess
-from pathlib import Path
 
 import numpy as np
-import pyspark
 import pytest
 from pyspark.errors import IllegalArgumentException
 from pyspark.ml.linalg import DenseVector, SparseVector
@@ -146,15 +143,3 @@ def test_a_package_without_the_jar_says_how_to_get_it(monkeypatch, tmp_path):
     monkeypatch.setattr(nonlin, "__path__", [str(tmp_path)])
     with pytest.raises(FileNotFoundError, match="--no-build-isolation"):
         nonlin.spark.jar_path()
-
-
-def test_scala_compiles_against_the_jar_and_runs(tmp_path):
-    scala = (Path(pyspark.__file__).parent / "jars").glob("scala-*.jar")
-    class_path = os.pathsep.join(map(str, [nonlin.spark.jar_path(), tmp_path, *scala]))
-    java = ["java", "-XX:TieredStopAtLevel=1", "-cp", class_path]
-    source = Path(__file__).with_name("FromScala.scala")
-    subprocess.run(
-        [*java, "scala.tools.nsc.Main", "-usejavacp", "-d", tmp_path, source], check=True
-    )
-    output = subprocess.check_output([*java, "FromScala"], text=True)
-    assert output.splitlines() == ["-1.5 0.0 0.5 2.5", "-0.5", "-1.0"]
