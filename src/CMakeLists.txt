@@ -8,7 +8,8 @@ add_library(nonlin_headers INTERFACE)
 target_include_directories(nonlin_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(nonlin_headers SYSTEM INTERFACE $<BUILD_INTERFACE:${NONLIN_DLPACK_INCLUDE_DIR}>)
 
-target_compile_features(nonlin_headers INTERFACE cxx_std_20)
+# CMake refuses a C++ feature in a project of C alone.
+target_compile_features(nonlin_headers INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
 
 # The same bits everywhere need every fused multiply-add to be written out.
 add_library(nonlin_internal INTERFACE)

@@ -12,7 +12,8 @@ import nonlin
 from pages import BUILD, ROOT, run, setting
 
 _QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
-_HOSTS = {
+_VARIABLES = {
+    "PYTHONPATH": str(BUILD / "python"),
     "JAX_PLATFORMS": "cpu",
     "JAX_NUM_CPU_DEVICES": "2",
     "SPARK_LOCAL_IP": "127.0.0.1",
@@ -38,7 +39,7 @@ def python(blocks, folder):
             code = block.code if block.language == "python" else f"spark.sql({block.code!r}).show()"
             placed = "\n" * (block.line - 1) + code  # So that a traceback shows the page's line.
             lines.append(f"exec(compile({placed!r}, {str(ROOT / block.page)!r}, 'exec'))")
-    output = run(sys.executable, "-c", "\n".join(lines), cwd=folder, **_HOSTS)
+    output = run(sys.executable, "-c", "\n".join(lines), cwd=folder, **_VARIABLES)
     for block in blocks:
         assert block.language != "text" or block.code in output, f"{block} is not in:\n{output}"
 
@@ -136,7 +137,7 @@ def excerpt(blocks, _):
 
 
 def new_op(blocks, folder):
-    """Adds the op to a copy of the tree, and holds it to its definition."""
+    """Adds the op to a copy of the tree, and runs the engine's tests of it."""
     for name in ("bindings", "cmake", "include", "src", "tests", "tools"):
         shutil.copytree(ROOT / name, folder / name)
     shutil.copy(ROOT / "CMakeLists.txt", folder)
@@ -154,5 +155,6 @@ def new_op(blocks, folder):
     narrow = (f"-DNONLIN_OPS={op}", "-DNONLIN_ISAS=portable", "-DNONLIN_BUILD_TESTS=ON")
     cache = {"CCACHE_BASEDIR": str(folder)}
     run("cmake", "-G", "Ninja", "-B", build, *narrow, *absent, cwd=folder, **cache)
-    run("cmake", "--build", build, "--target", "nonlin_sweep", cwd=folder, **cache)
-    run(folder / build / "nonlin_sweep", "--stride", 65521, "--samples", 1000, cwd=folder)
+    run("cmake", "--build", build, "--target", "nonlin_engine_test", cwd=folder, **cache)
+    tests = (folder / build / "tests/engine/nonlin_engine_test", f"--gtest_filter=*/{op}_*")
+    assert re.search(r"PASSED  \] [1-9]", run(*tests, cwd=folder, NONLIN_TEST_THINNING="16"))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from schema import Op
-from tables import table
+from text import table
 
 _RESULTS = Path(__file__).resolve().parents[2] / "docs/accuracy.json"
 _ORDERS = ["Value", "First derivative", "Second", "Third"]

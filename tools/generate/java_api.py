@@ -2,9 +2,9 @@
 
 import html
 import re
-import textwrap
 
 from schema import Op, Param, Signature
+from text import pascal_case, wrap
 
 _FOLDER = "bindings/jvm/generated/nonlin"
 _HEAD = """\
@@ -27,12 +27,8 @@ _WRITTEN_BY_HAND = {"rrelu"}  # Its layer draws the slopes.
 _INITIAL_WEIGHTS = {"prelu": 0.25}
 
 
-def _capital(name: str) -> str:
-    return "".join(word.capitalize() for word in name.split("_"))
-
-
 def _camel(name: str) -> str:
-    return name[0] + _capital(name)[1:]
+    return name[0] + pascal_case(name)[1:]
 
 
 def _layer_name(op: Op) -> str:
@@ -40,23 +36,17 @@ def _layer_name(op: Op) -> str:
     return "".join(_UNITS.get(word, word.capitalize()) for word in words)
 
 
-def _wrap(text: str, first: str, rest: str) -> str:
-    # A no-break space keeps a type beside its name.
-    lines = textwrap.wrap(text, 100, initial_indent=first, subsequent_indent=rest)
-    return "".join(line.replace("\xa0", " ") + "\n" for line in lines)
-
-
 def _comment(text: str, indent: str = "  ") -> str:
     plain = html.escape(text, quote=False).encode("ascii", "xmlcharrefreplace").decode()
-    return _wrap(f"/** {plain}\xa0*/", indent, f"{indent} * ")
+    return wrap(f"/** {plain}\xa0*/", indent, f"{indent} * ")
 
 
 def _method(doc: str, head: str, arguments: list[str], *body: str) -> str:
     declared = ", ".join(argument.replace(" ", "\xa0") for argument in arguments)
     return (
         _comment(doc)
-        + _wrap(f"{head}({declared})\xa0{{", "  ", "      ")
-        + "".join(_wrap(line, "    ", "        ") for line in body)
+        + wrap(f"{head}({declared})\xa0{{", "  ", "      ")
+        + "".join(wrap(line, "    ", "        ") for line in body)
         + "  }\n"
     )
 
@@ -68,9 +58,9 @@ class _Enums:
         self.choices: dict[str, tuple[str, ...]] = {}
 
     def name(self, op: Op, param: Param) -> str:
-        name = _capital(param.name)
+        name = pascal_case(param.name)
         if self.choices.setdefault(name, param.choices) != param.choices:
-            name = _capital(op.name) + name
+            name = pascal_case(op.name) + name
             self.choices[name] = param.choices
         return name
 

@@ -5,7 +5,7 @@ import statistics
 from pathlib import Path
 
 from speed_results import CUDA_FILE, Record
-from tables import table
+from text import table
 
 _NAMES = {"copy": "copy", "torch": "PyTorch", "torch.compile": "torch.compile"}
 _DTYPES = ("float32", "float16", "bfloat16")

@@ -9,7 +9,7 @@ import speed_cuda
 import speed_results
 from schema import Op
 from speed_results import BASELINES, BEST_PEER, Claim, Record, Results, Row
-from tables import table
+from text import table
 
 _RESULTS = Path(__file__).resolve().parents[2] / "docs/performance"
 _KI, _MI = 1 << 10, 1 << 20

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import nonlin
+from nonlin import _extras
 
 try:
     from pyspark.sql import Column, SparkSession, functions
@@ -23,9 +24,8 @@ EXTENSIONS = "nonlin.spark.NonlinExtensions"
 
 def jar_path() -> str:
     """The path of nonlin.jar, for `--jars` or `spark.jars`."""
-    for folder in nonlin.__path__:
-        if (jar := Path(folder, "nonlin.jar")).is_file():
-            return str(jar)
+    if jar := _extras.built_file("nonlin.jar"):
+        return str(jar)
     raise FileNotFoundError(
         "nonlin was built without its Spark bridge. With JDK 17 and PySpark 4 installed, build it "
         "again in its repository: `pip install --force-reinstall --no-deps .`"

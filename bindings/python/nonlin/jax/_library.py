@@ -4,7 +4,7 @@ import ctypes
 import re
 from pathlib import Path
 
-import nonlin
+from nonlin import _extras
 
 try:
     import jax
@@ -27,8 +27,7 @@ def register() -> None:
     if jax.__version_info__ < _OLDEST_JAX:
         oldest = ".".join(map(str, _OLDEST_JAX))
         raise ImportError(f"nonlin.jax needs JAX {oldest} or later, but this is {jax.__version__}")
-    paths = (Path(folder, _FILE) for folder in nonlin.__path__)
-    path = next(filter(Path.is_file, paths), None)
+    path = _extras.built_file(_FILE)
     if path is None:
         raise ImportError(f"nonlin was built without its JAX handlers. {_REBUILD}")
     library = ctypes.CDLL(str(path))

@@ -2,13 +2,12 @@
 
 import numbers
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 import nonlin
-from nonlin import _core
+from nonlin import _extras
 
 DOMAIN = "nonlin"
 OPSET = 1
@@ -23,8 +22,8 @@ _OPS_BY_TYPE = {_op_type(name): op for name, op in nonlin.ops.items()}
 
 def library_path() -> str:
     """Return the custom-op library, for `SessionOptions.register_custom_ops_library`."""
-    path = Path(_core.__file__).with_name("libnonlin_onnxruntime.so")
-    if not path.is_file():
+    path = _extras.built_file("libnonlin_onnxruntime.so")
+    if path is None:
         raise FileNotFoundError(
             "nonlin was built without its ONNX Runtime library. Install the runtime's headers "
             "(conda-forge: onnxruntime-cpp), then reinstall nonlin with pip's options "
