@@ -9,7 +9,7 @@ from nonlin.__main__ import make_parser
 from pages import BUILD, ROOT, run
 
 # Other projects' programs, whose flags are theirs to define.
-_FOREIGN = {"c++", "cc", "cd", "export", "git", "java", "micromamba", "pkg-config", "source"}
+_FOREIGN = {"c++", "cc", "cd", "export", "git", "java", "micromamba", "mkdir", "source"}
 _FOLDERS = ("docs/", "examples/", "tests/", "tools/", ".ci/")
 
 
@@ -31,11 +31,12 @@ def _values(option, arguments):
 
 
 def _script(name, arguments):
-    """A script's flags are in its own text, or in the package of its name."""
+    """A script's flags are in its own text, or in a package beside it that it imports."""
     path = ROOT / name
-    package = path.with_name(path.name.replace("-", "_"))
-    files = [*package.glob("*.py"), *[path] * path.is_file()]
-    assert files, f"there is no {name}"
+    assert path.exists(), f"there is no {name}"
+    files = [path] if path.is_file() else list(path.glob("*.py"))
+    for package in re.findall(r"^from (\w+)\.", _text(*files), re.MULTILINE):
+        files += path.with_name(package).glob("*.py")
     _require(_flags(arguments), _text(*files), name)
     if name == ".ci/run":
         _require([f"step_{step}" for step in arguments], _text(path), name)
@@ -64,7 +65,8 @@ def _built(name, arguments):
     if preset != "dev":  # That build need not be here.
         return _cmake(["--target", path.rpartition("/")[2]])
     assert (BUILD / path).is_file(), f"the build has no {path}"
-    _require(_flags(arguments), run(BUILD / path, "--help", cwd=BUILD), name)
+    if flags := _flags(arguments):
+        _require(flags, run(BUILD / path, "--help", cwd=BUILD), name)
 
 
 def _check(words):

@@ -14,6 +14,7 @@ from torch.testing import assert_close
 
 import nonlin
 from nonlin.torch import functional, nn
+from nonlin.torch._names import NAMES
 from torch_cases import ALL, IN_PLACE, PLAIN, each, named, with_gradients
 
 NATIVE = [case for case in PLAIN if case.names.is_native]
@@ -233,3 +234,14 @@ def test_tracers_see_the_op(case):
         traced.append(torch.jit.trace(module, inputs))
     for graph in traced:
         assert_close(graph(*others), module(*others))
+
+
+@pytest.mark.parametrize("name", [k for k, op in nonlin.ops.items() if op.family == "pointwise"])
+def test_a_pointwise_op_runs_its_kernels_whether_or_not_the_table_of_names_has_it(name):
+    op = nonlin.ops[name]
+    params = {param.name: 0.75 for param in op.params if param.default is None}
+    x = torch.linspace(-3, 3, 12, dtype=torch.float64, requires_grad=True)
+    y = getattr(nn, NAMES[name].module)(**params)(x)
+    assert torch.equal(y, op(x.detach(), **params))
+    (d_x,) = torch.autograd.grad(y.sum(), x)
+    assert_close(d_x, op.backward(torch.ones_like(y), x.detach(), **params))
