@@ -26,6 +26,7 @@ target_link_libraries(nonlin_harness PUBLIC nonlin::nonlin ${MPFR_LIBRARY} Threa
 
 add_subdirectory(engine)
 add_subdirectory(robustness)
+add_subdirectory(compatibility)
 add_subdirectory(cuda)
 add_subdirectory(../tools/sweep sweep)
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/api/CMakeLists.txt)

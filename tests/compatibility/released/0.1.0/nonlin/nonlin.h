@@ -1,0 +1,190 @@
+/* The C ABI of nonlin: activation functions over borrowed DLPack tensors.
+ *
+ * Every function is thread-safe, and none throws, aborts or prints. Schemas and strings that the
+ * library returns live as long as the process, unless their comment says otherwise. */
+#ifndef NONLIN_NONLIN_H
+#define NONLIN_NONLIN_H
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define NONLIN_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-*): this header is C. */
+
+#define NONLIN_MAX_RANK 32
+
+typedef enum nonlin_status {
+  NONLIN_OK = 0,
+  NONLIN_ERROR_VALUE = 1,  /* A wrong shape, parameter, option, pointer, device or overlap. */
+  NONLIN_ERROR_TYPE = 2,   /* A wrong dtype or count of arguments, or a pass that the op lacks. */
+  NONLIN_ERROR_MEMORY = 3, /* Scratch memory could not be allocated. */
+  NONLIN_ERROR_DEVICE = 4  /* The device's runtime failed, or is missing. */
+} nonlin_status;
+
+/* The cause of this thread's latest failure. Valid until its next failure. */
+NONLIN_API const char* nonlin_last_error(void);
+
+/* ---- The schema ---- */
+
+typedef enum nonlin_family {
+  NONLIN_POINTWISE = 0, /* y = f(x) */
+  NONLIN_WEIGHTED = 1,  /* y = f(x, weight) */
+  NONLIN_GATED = 2,     /* y = f(gate) * up */
+  NONLIN_ROW = 3        /* A row of y depends on the whole row of x. */
+} nonlin_family;
+
+/* With `inputs` the tensors of the forward pass, and y its result: */
+typedef enum nonlin_pass {
+  NONLIN_FORWARD = 0,              /* (inputs...) -> y */
+  NONLIN_BACKWARD = 1,             /* (grad, inputs...) -> d_inputs... */
+  NONLIN_BACKWARD_FROM_OUTPUT = 2, /* (grad, y) -> d_x */
+  NONLIN_DOUBLE_BACKWARD = 3,      /* (grad_grads..., grad, inputs...) -> d_grad, d_inputs... */
+  NONLIN_DOUBLE_BACKWARD_FROM_OUTPUT = 4 /* (grad_grad, grad, y) -> d_grad, d_y */
+} nonlin_pass;
+
+#define NONLIN_PASS_COUNT 5
+
+typedef enum nonlin_param_kind {
+  NONLIN_PARAM_REAL = 0,
+  NONLIN_PARAM_DIM = 1,   /* A dimension; a negative one counts from the last. */
+  NONLIN_PARAM_CHOICE = 2 /* An index into `choices`. */
+} nonlin_param_kind;
+
+typedef struct nonlin_param {
+  const char* name;
+  const char* doc;
+  int32_t kind;     /* A nonlin_param_kind. */
+  int32_t required; /* Nonzero where there is no default. */
+  double default_value;
+  const char* const* choices;
+  size_t num_choices;
+} nonlin_param;
+
+/* How a tensor's shape and dtype follow from the call's data. */
+typedef enum nonlin_role {
+  NONLIN_ROLE_DATA = 0, /* All data of a call have one shape and one dtype. */
+  NONLIN_ROLE_HALF = 1, /* As the data, but half as long along `dim`. */
+  /* Rank 0 or 1: one element, or one per index of `dim`. It has the data's dtype, or float32
+   * beside 16-bit data. As an output it is a sum, to which `accumulate` and `scale` apply. */
+  NONLIN_ROLE_WEIGHT = 2,
+  NONLIN_ROLE_ELEMENT_WEIGHT = 3 /* The data's shape, and a weight's choice of dtype. */
+} nonlin_role;
+
+typedef struct nonlin_argument {
+  const char* name;
+  int32_t role;     /* A nonlin_role. */
+  int32_t optional; /* Nonzero if it may be null: a zero cotangent, or a result that is skipped. */
+  /* The input of the same pass whose shape and dtype it has; never an optional one. Where the role
+   * is HALF and that input's is DATA, the length along `dim` is halved. */
+  int32_t like;
+} nonlin_argument;
+
+typedef struct nonlin_signature {
+  const nonlin_argument* inputs;
+  size_t num_inputs;
+  const nonlin_argument* outputs;
+  size_t num_outputs;
+  int32_t max_order; /* `order` may be 1 to this. */
+} nonlin_signature;
+
+/* An op. Only the library makes these, so later releases may append fields. */
+typedef struct nonlin_op {
+  const char* name;
+  const char* doc;     /* One sentence. */
+  const char* formula; /* The value, in plain text. */
+  const char* kinks;   /* What holds where the op is not smooth; empty if it is everywhere. */
+  int32_t family;      /* A nonlin_family. */
+  const nonlin_param* params;
+  size_t num_params;
+  const nonlin_signature* passes[NONLIN_PASS_COUNT]; /* By nonlin_pass; null where it has none. */
+} nonlin_op;
+
+/* The ops in turn, from index 0; null past the last. */
+NONLIN_API const nonlin_op* nonlin_op_at(size_t index);
+
+/* The op of this name, or null. */
+NONLIN_API const nonlin_op* nonlin_find_op(const char* name);
+
+/* ---- Running an op ---- */
+
+/* A host's thread pool. It calls body(arg, begin, end) on disjoint ranges that cover [0, count),
+ * on any threads, and returns once all have returned. */
+typedef void (*nonlin_range_fn)(void* arg, int64_t begin, int64_t end);
+typedef void (*nonlin_parallel_for)(void* pool, int64_t count, nonlin_range_fn body, void* arg);
+
+/* Start from NONLIN_CALL_INIT. Later releases only append fields. */
+typedef struct nonlin_call {
+  size_t struct_size;
+  const nonlin_op* op;
+  int32_t pass;  /* A nonlin_pass. */
+  int32_t order; /* Of the derivative that a pointwise op's backward pass multiplies by. */
+
+  /* In the order of the pass's signature. Null strides mean row-major. An output may be exactly
+   * one of the inputs; any other overlap is refused. */
+  const DLTensor* const* inputs;
+  size_t num_inputs;
+  const DLTensor* const* outputs;
+  size_t num_outputs;
+
+  /* In the order of the schema. Those past num_params take their defaults. */
+  const double* params;
+  size_t num_params;
+
+  /* A weight's gradient becomes scale * sum, plus its old value if accumulate is nonzero. */
+  double scale;
+  int32_t accumulate;
+
+  /* CPU: the most threads to use (0: nonlin_num_threads), and their pool (null: nonlin's own). */
+  int32_t num_threads;
+  nonlin_parallel_for parallel_for;
+  void* pool;
+
+  /* CUDA: the cudaStream_t, and 16-byte aligned device memory of nonlin_workspace_size bytes. */
+  void* stream;
+  void* workspace;
+  size_t workspace_size;
+} nonlin_call;
+
+/* clang-format off */
+#define NONLIN_CALL_INIT \
+  {sizeof(nonlin_call), NULL, NONLIN_FORWARD, 1, NULL, 0, NULL, 0, NULL, 0, 1.0, 0, 0, NULL, NULL, NULL, NULL, 0}
+/* clang-format on */
+
+/* Checks the call and runs it. A call that is refused has written nothing. */
+NONLIN_API nonlin_status nonlin_run(const nonlin_call* call);
+
+/* Checks the call, and gives the bytes of workspace that it needs: always 0 on the CPU. */
+NONLIN_API nonlin_status nonlin_workspace_size(const nonlin_call* call, size_t* bytes);
+
+/* ---- The process ---- */
+
+NONLIN_API const char* nonlin_version(void);
+
+/* The default is NONLIN_NUM_THREADS, else the cores that this process may use. 0 restores it. */
+NONLIN_API nonlin_status nonlin_set_num_threads(int32_t count);
+NONLIN_API int32_t nonlin_num_threads(void);
+
+/* Caps the instruction set at "portable", "avx2", "avx512" or "neon", as NONLIN_ISA does at start.
+ * The best one that the build and the processor have, up to the cap, is used. Null lifts the cap.
+ * Results do not depend on it. */
+NONLIN_API nonlin_status nonlin_set_isa(const char* cap);
+
+/* A fact about the library as it runs, or null for an unknown key:
+ *   "isa"   the instruction set in use; null, with nonlin_last_error set, if NONLIN_ISA is wrong
+ *   "isas"  those that were built, separated by spaces
+ *   "cuda"  "not built", "no device", or the current device's name */
+NONLIN_API const char* nonlin_info(const char* key);
+
+/* NOLINTEND(modernize-*) */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* NONLIN_NONLIN_H */

@@ -1,0 +1,1 @@
+"""Holds a build to the interfaces of the latest release."""
