@@ -28,7 +28,7 @@ def java_api(jar: Path) -> Iterator[tuple[str, str]]:
     pattern = r"^(public[\w ]*? (?:class|interface)) ([\w.$]+)(.*?) ?\{\n(.*?)^\}"
     for kind, name, heritage, body in re.findall(pattern, listing, re.MULTILINE | re.DOTALL):
         yield f"java {name}", kind
-        for parent in re.findall(r"\w+\.[\w.$]+", heritage):
+        for parent in re.findall(r"\w+\.[\w.$]+", re.sub(r"<[^<>]*>", "", heritage)):
             yield f"java {name} is a {parent}", ""
         for member in body.splitlines():
             yield f"java {name}: {member.strip(' ;').replace('java.lang.', '')}", ""

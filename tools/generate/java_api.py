@@ -111,11 +111,11 @@ def _pass_methods(op: Op, key: str, signature: Signature, enums: _Enums) -> list
         )
 
     forms = _forms(op, enums)
-    declared, values, doc = forms[-1]
     kinds = ("Tensor", "float[]", "double[]") if forward else ("Tensor",)
     return [
         *(method(kind, *form, "Options.DEFAULT") for kind in kinds for form in forms),
-        method("Tensor", [*declared, "Options options"], values, doc, "options"),
+        # For every form, so that none goes when an op gains a parameter.
+        *(method("Tensor", [*form[0], "Options options"], *form[1:], "options") for form in forms),
     ]
 
 

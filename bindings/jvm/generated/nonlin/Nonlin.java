@@ -273,6 +273,20 @@ public final class Nonlin {
     return y;
   }
 
+  /** Clamps elements to an interval. y = min(max(x, min_val), max_val). minVal is -1.0. maxVal is
+   * 1.0. */
+  public static Tensor hardtanh(Tensor x, Tensor y, Options options) {
+    Op.named("hardtanh").run(Pass.FORWARD, new double[] {-1.0, 1.0}, options, x, y);
+    return y;
+  }
+
+  /** Clamps elements to an interval. y = min(max(x, min_val), max_val). minVal: The least result.
+   * maxVal is 1.0. */
+  public static Tensor hardtanh(Tensor x, Tensor y, double minVal, Options options) {
+    Op.named("hardtanh").run(Pass.FORWARD, new double[] {minVal, 1.0}, options, x, y);
+    return y;
+  }
+
   /** Clamps elements to an interval. y = min(max(x, min_val), max_val). minVal: The least result.
    * maxVal: The greatest result. */
   public static Tensor hardtanh(Tensor x, Tensor y, double minVal, double maxVal, Options options) {
@@ -296,6 +310,17 @@ public final class Nonlin {
       double maxVal) {
     Op.named("hardtanh").run(Pass.BACKWARD, new double[] {minVal, maxVal}, Options.DEFAULT, grad, x,
         dX);
+  }
+
+  /** The backward pass of hardtanh. minVal is -1.0. maxVal is 1.0. */
+  public static void hardtanhBackward(Tensor grad, Tensor x, Tensor dX, Options options) {
+    Op.named("hardtanh").run(Pass.BACKWARD, new double[] {-1.0, 1.0}, options, grad, x, dX);
+  }
+
+  /** The backward pass of hardtanh. minVal: The least result. maxVal is 1.0. */
+  public static void hardtanhBackward(Tensor grad, Tensor x, Tensor dX, double minVal,
+      Options options) {
+    Op.named("hardtanh").run(Pass.BACKWARD, new double[] {minVal, 1.0}, options, grad, x, dX);
   }
 
   /** The backward pass of hardtanh. minVal: The least result. maxVal: The greatest result. */
@@ -322,6 +347,19 @@ public final class Nonlin {
       double maxVal) {
     Op.named("hardtanh").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {minVal, maxVal},
         Options.DEFAULT, grad, y, dX);
+  }
+
+  /** The backward_from_output pass of hardtanh. minVal is -1.0. maxVal is 1.0. */
+  public static void hardtanhBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, Options options) {
+    Op.named("hardtanh").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {-1.0, 1.0}, options, grad, y,
+        dX);
+  }
+
+  /** The backward_from_output pass of hardtanh. minVal: The least result. maxVal is 1.0. */
+  public static void hardtanhBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, double minVal,
+      Options options) {
+    Op.named("hardtanh").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {minVal, 1.0}, options, grad,
+        y, dX);
   }
 
   /** The backward_from_output pass of hardtanh. minVal: The least result. maxVal: The greatest
@@ -354,6 +392,22 @@ public final class Nonlin {
       Tensor dX, double minVal, double maxVal) {
     Op.named("hardtanh").run(Pass.DOUBLE_BACKWARD, new double[] {minVal, maxVal}, Options.DEFAULT,
         gradGrad, grad, x, dGrad, dX);
+  }
+
+  /** The double_backward pass of hardtanh. May be null: gradGrad, dGrad, dX. minVal is -1.0. maxVal
+   * is 1.0. */
+  public static void hardtanhDoubleBackward(Tensor gradGrad, Tensor grad, Tensor x, Tensor dGrad,
+      Tensor dX, Options options) {
+    Op.named("hardtanh").run(Pass.DOUBLE_BACKWARD, new double[] {-1.0, 1.0}, options, gradGrad,
+        grad, x, dGrad, dX);
+  }
+
+  /** The double_backward pass of hardtanh. May be null: gradGrad, dGrad, dX. minVal: The least
+   * result. maxVal is 1.0. */
+  public static void hardtanhDoubleBackward(Tensor gradGrad, Tensor grad, Tensor x, Tensor dGrad,
+      Tensor dX, double minVal, Options options) {
+    Op.named("hardtanh").run(Pass.DOUBLE_BACKWARD, new double[] {minVal, 1.0}, options, gradGrad,
+        grad, x, dGrad, dX);
   }
 
   /** The double_backward pass of hardtanh. May be null: gradGrad, dGrad, dX. minVal: The least
@@ -410,6 +464,13 @@ public final class Nonlin {
     return y;
   }
 
+  /** A ReLU with a slope on the left. y = x if x &gt; 0, else negative_slope x. negativeSlope is
+   * 0.01. */
+  public static Tensor leakyRelu(Tensor x, Tensor y, Options options) {
+    Op.named("leaky_relu").run(Pass.FORWARD, new double[] {0.01}, options, x, y);
+    return y;
+  }
+
   /** A ReLU with a slope on the left. y = x if x &gt; 0, else negative_slope x. negativeSlope: The
    * slope on the left. */
   public static Tensor leakyRelu(Tensor x, Tensor y, double negativeSlope, Options options) {
@@ -426,6 +487,11 @@ public final class Nonlin {
   public static void leakyReluBackward(Tensor grad, Tensor x, Tensor dX, double negativeSlope) {
     Op.named("leaky_relu").run(Pass.BACKWARD, new double[] {negativeSlope}, Options.DEFAULT, grad,
         x, dX);
+  }
+
+  /** The backward pass of leaky_relu. negativeSlope is 0.01. */
+  public static void leakyReluBackward(Tensor grad, Tensor x, Tensor dX, Options options) {
+    Op.named("leaky_relu").run(Pass.BACKWARD, new double[] {0.01}, options, grad, x, dX);
   }
 
   /** The backward pass of leaky_relu. negativeSlope: The slope on the left. */
@@ -445,6 +511,13 @@ public final class Nonlin {
       double negativeSlope) {
     Op.named("leaky_relu").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {negativeSlope},
         Options.DEFAULT, grad, y, dX);
+  }
+
+  /** The backward_from_output pass of leaky_relu. negativeSlope is 0.01. */
+  public static void leakyReluBackwardFromOutput(Tensor grad, Tensor y, Tensor dX,
+      Options options) {
+    Op.named("leaky_relu").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {0.01}, options, grad, y,
+        dX);
   }
 
   /** The backward_from_output pass of leaky_relu. negativeSlope: The slope on the left. */
@@ -468,6 +541,14 @@ public final class Nonlin {
       Tensor dX, double negativeSlope) {
     Op.named("leaky_relu").run(Pass.DOUBLE_BACKWARD, new double[] {negativeSlope}, Options.DEFAULT,
         gradGrad, grad, x, dGrad, dX);
+  }
+
+  /** The double_backward pass of leaky_relu. May be null: gradGrad, dGrad, dX. negativeSlope is
+   * 0.01. */
+  public static void leakyReluDoubleBackward(Tensor gradGrad, Tensor grad, Tensor x, Tensor dGrad,
+      Tensor dX, Options options) {
+    Op.named("leaky_relu").run(Pass.DOUBLE_BACKWARD, new double[] {0.01}, options, gradGrad, grad,
+        x, dGrad, dX);
   }
 
   /** The double_backward pass of leaky_relu. May be null: gradGrad, dGrad, dX. negativeSlope: The
@@ -521,6 +602,12 @@ public final class Nonlin {
     return y;
   }
 
+  /** Zeroes small elements and keeps the others. y = 0 if |x| &lt;= lambd, else x. lambd is 0.5. */
+  public static Tensor hardshrink(Tensor x, Tensor y, Options options) {
+    Op.named("hardshrink").run(Pass.FORWARD, new double[] {0.5}, options, x, y);
+    return y;
+  }
+
   /** Zeroes small elements and keeps the others. y = 0 if |x| &lt;= lambd, else x. lambd: Half the
    * width of the band that becomes zero. */
   public static Tensor hardshrink(Tensor x, Tensor y, double lambd, Options options) {
@@ -536,6 +623,11 @@ public final class Nonlin {
   /** The backward pass of hardshrink. lambd: Half the width of the band that becomes zero. */
   public static void hardshrinkBackward(Tensor grad, Tensor x, Tensor dX, double lambd) {
     Op.named("hardshrink").run(Pass.BACKWARD, new double[] {lambd}, Options.DEFAULT, grad, x, dX);
+  }
+
+  /** The backward pass of hardshrink. lambd is 0.5. */
+  public static void hardshrinkBackward(Tensor grad, Tensor x, Tensor dX, Options options) {
+    Op.named("hardshrink").run(Pass.BACKWARD, new double[] {0.5}, options, grad, x, dX);
   }
 
   /** The backward pass of hardshrink. lambd: Half the width of the band that becomes zero. */
@@ -555,6 +647,12 @@ public final class Nonlin {
   public static void hardshrinkBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, double lambd) {
     Op.named("hardshrink").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {lambd}, Options.DEFAULT,
         grad, y, dX);
+  }
+
+  /** The backward_from_output pass of hardshrink. lambd is 0.5. */
+  public static void hardshrinkBackwardFromOutput(Tensor grad, Tensor y, Tensor dX,
+      Options options) {
+    Op.named("hardshrink").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {0.5}, options, grad, y, dX);
   }
 
   /** The backward_from_output pass of hardshrink. lambd: Half the width of the band that becomes
@@ -578,6 +676,13 @@ public final class Nonlin {
       Tensor dX, double lambd) {
     Op.named("hardshrink").run(Pass.DOUBLE_BACKWARD, new double[] {lambd}, Options.DEFAULT,
         gradGrad, grad, x, dGrad, dX);
+  }
+
+  /** The double_backward pass of hardshrink. May be null: gradGrad, dGrad, dX. lambd is 0.5. */
+  public static void hardshrinkDoubleBackward(Tensor gradGrad, Tensor grad, Tensor x, Tensor dGrad,
+      Tensor dX, Options options) {
+    Op.named("hardshrink").run(Pass.DOUBLE_BACKWARD, new double[] {0.5}, options, gradGrad, grad, x,
+        dGrad, dX);
   }
 
   /** The double_backward pass of hardshrink. May be null: gradGrad, dGrad, dX. lambd: Half the
@@ -635,6 +740,13 @@ public final class Nonlin {
   }
 
   /** Moves elements towards zero, and zeroes those that would cross it. y = 0 if |x| &lt;= lambd,
+   * else x - sign(x) lambd. lambd is 0.5. */
+  public static Tensor softshrink(Tensor x, Tensor y, Options options) {
+    Op.named("softshrink").run(Pass.FORWARD, new double[] {0.5}, options, x, y);
+    return y;
+  }
+
+  /** Moves elements towards zero, and zeroes those that would cross it. y = 0 if |x| &lt;= lambd,
    * else x - sign(x) lambd. lambd: How far elements move towards zero. */
   public static Tensor softshrink(Tensor x, Tensor y, double lambd, Options options) {
     Op.named("softshrink").run(Pass.FORWARD, new double[] {lambd}, options, x, y);
@@ -649,6 +761,11 @@ public final class Nonlin {
   /** The backward pass of softshrink. lambd: How far elements move towards zero. */
   public static void softshrinkBackward(Tensor grad, Tensor x, Tensor dX, double lambd) {
     Op.named("softshrink").run(Pass.BACKWARD, new double[] {lambd}, Options.DEFAULT, grad, x, dX);
+  }
+
+  /** The backward pass of softshrink. lambd is 0.5. */
+  public static void softshrinkBackward(Tensor grad, Tensor x, Tensor dX, Options options) {
+    Op.named("softshrink").run(Pass.BACKWARD, new double[] {0.5}, options, grad, x, dX);
   }
 
   /** The backward pass of softshrink. lambd: How far elements move towards zero. */
@@ -667,6 +784,12 @@ public final class Nonlin {
   public static void softshrinkBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, double lambd) {
     Op.named("softshrink").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {lambd}, Options.DEFAULT,
         grad, y, dX);
+  }
+
+  /** The backward_from_output pass of softshrink. lambd is 0.5. */
+  public static void softshrinkBackwardFromOutput(Tensor grad, Tensor y, Tensor dX,
+      Options options) {
+    Op.named("softshrink").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {0.5}, options, grad, y, dX);
   }
 
   /** The backward_from_output pass of softshrink. lambd: How far elements move towards zero. */
@@ -689,6 +812,13 @@ public final class Nonlin {
       Tensor dX, double lambd) {
     Op.named("softshrink").run(Pass.DOUBLE_BACKWARD, new double[] {lambd}, Options.DEFAULT,
         gradGrad, grad, x, dGrad, dX);
+  }
+
+  /** The double_backward pass of softshrink. May be null: gradGrad, dGrad, dX. lambd is 0.5. */
+  public static void softshrinkDoubleBackward(Tensor gradGrad, Tensor grad, Tensor x, Tensor dGrad,
+      Tensor dX, Options options) {
+    Op.named("softshrink").run(Pass.DOUBLE_BACKWARD, new double[] {0.5}, options, gradGrad, grad, x,
+        dGrad, dX);
   }
 
   /** The double_backward pass of softshrink. May be null: gradGrad, dGrad, dX. lambd: How far
@@ -792,6 +922,12 @@ public final class Nonlin {
     return y;
   }
 
+  /** The exponential linear unit. y = x if x &gt; 0, else alpha (exp(x) - 1). alpha is 1.0. */
+  public static Tensor elu(Tensor x, Tensor y, Options options) {
+    Op.named("elu").run(Pass.FORWARD, new double[] {1.0}, options, x, y);
+    return y;
+  }
+
   /** The exponential linear unit. y = x if x &gt; 0, else alpha (exp(x) - 1). alpha: Minus the
    * limit on the left. */
   public static Tensor elu(Tensor x, Tensor y, double alpha, Options options) {
@@ -809,6 +945,11 @@ public final class Nonlin {
     Op.named("elu").run(Pass.BACKWARD, new double[] {alpha}, Options.DEFAULT, grad, x, dX);
   }
 
+  /** The backward pass of elu. alpha is 1.0. */
+  public static void eluBackward(Tensor grad, Tensor x, Tensor dX, Options options) {
+    Op.named("elu").run(Pass.BACKWARD, new double[] {1.0}, options, grad, x, dX);
+  }
+
   /** The backward pass of elu. alpha: Minus the limit on the left. */
   public static void eluBackward(Tensor grad, Tensor x, Tensor dX, double alpha, Options options) {
     Op.named("elu").run(Pass.BACKWARD, new double[] {alpha}, options, grad, x, dX);
@@ -824,6 +965,11 @@ public final class Nonlin {
   public static void eluBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, double alpha) {
     Op.named("elu").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {alpha}, Options.DEFAULT, grad, y,
         dX);
+  }
+
+  /** The backward_from_output pass of elu. alpha is 1.0. */
+  public static void eluBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, Options options) {
+    Op.named("elu").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {1.0}, options, grad, y, dX);
   }
 
   /** The backward_from_output pass of elu. alpha: Minus the limit on the left. */
@@ -845,6 +991,13 @@ public final class Nonlin {
       Tensor dX, double alpha) {
     Op.named("elu").run(Pass.DOUBLE_BACKWARD, new double[] {alpha}, Options.DEFAULT, gradGrad, grad,
         x, dGrad, dX);
+  }
+
+  /** The double_backward pass of elu. May be null: gradGrad, dGrad, dX. alpha is 1.0. */
+  public static void eluDoubleBackward(Tensor gradGrad, Tensor grad, Tensor x, Tensor dGrad,
+      Tensor dX, Options options) {
+    Op.named("elu").run(Pass.DOUBLE_BACKWARD, new double[] {1.0}, options, gradGrad, grad, x, dGrad,
+        dX);
   }
 
   /** The double_backward pass of elu. May be null: gradGrad, dGrad, dX. alpha: Minus the limit on
@@ -902,6 +1055,13 @@ public final class Nonlin {
   }
 
   /** The exponential linear unit whose slope is continuous for every alpha. y = x if x &gt; 0, else
+   * alpha (exp(x / alpha) - 1). alpha is 1.0. */
+  public static Tensor celu(Tensor x, Tensor y, Options options) {
+    Op.named("celu").run(Pass.FORWARD, new double[] {1.0}, options, x, y);
+    return y;
+  }
+
+  /** The exponential linear unit whose slope is continuous for every alpha. y = x if x &gt; 0, else
    * alpha (exp(x / alpha) - 1). alpha: Minus the limit on the left. */
   public static Tensor celu(Tensor x, Tensor y, double alpha, Options options) {
     Op.named("celu").run(Pass.FORWARD, new double[] {alpha}, options, x, y);
@@ -916,6 +1076,11 @@ public final class Nonlin {
   /** The backward pass of celu. alpha: Minus the limit on the left. */
   public static void celuBackward(Tensor grad, Tensor x, Tensor dX, double alpha) {
     Op.named("celu").run(Pass.BACKWARD, new double[] {alpha}, Options.DEFAULT, grad, x, dX);
+  }
+
+  /** The backward pass of celu. alpha is 1.0. */
+  public static void celuBackward(Tensor grad, Tensor x, Tensor dX, Options options) {
+    Op.named("celu").run(Pass.BACKWARD, new double[] {1.0}, options, grad, x, dX);
   }
 
   /** The backward pass of celu. alpha: Minus the limit on the left. */
@@ -933,6 +1098,11 @@ public final class Nonlin {
   public static void celuBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, double alpha) {
     Op.named("celu").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {alpha}, Options.DEFAULT, grad, y,
         dX);
+  }
+
+  /** The backward_from_output pass of celu. alpha is 1.0. */
+  public static void celuBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, Options options) {
+    Op.named("celu").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {1.0}, options, grad, y, dX);
   }
 
   /** The backward_from_output pass of celu. alpha: Minus the limit on the left. */
@@ -954,6 +1124,13 @@ public final class Nonlin {
       Tensor dX, double alpha) {
     Op.named("celu").run(Pass.DOUBLE_BACKWARD, new double[] {alpha}, Options.DEFAULT, gradGrad,
         grad, x, dGrad, dX);
+  }
+
+  /** The double_backward pass of celu. May be null: gradGrad, dGrad, dX. alpha is 1.0. */
+  public static void celuDoubleBackward(Tensor gradGrad, Tensor grad, Tensor x, Tensor dGrad,
+      Tensor dX, Options options) {
+    Op.named("celu").run(Pass.DOUBLE_BACKWARD, new double[] {1.0}, options, gradGrad, grad, x,
+        dGrad, dX);
   }
 
   /** The double_backward pass of celu. May be null: gradGrad, dGrad, dX. alpha: Minus the limit on
@@ -1075,6 +1252,13 @@ public final class Nonlin {
   }
 
   /** The Gaussian error linear unit. y = x Phi(x); with tanh, x (1 + tanh(sqrt(2/pi) (x + 0.044715
+   * x^3))) / 2. approximate is none. */
+  public static Tensor gelu(Tensor x, Tensor y, Options options) {
+    Op.named("gelu").run(Pass.FORWARD, new double[] {0}, options, x, y);
+    return y;
+  }
+
+  /** The Gaussian error linear unit. y = x Phi(x); with tanh, x (1 + tanh(sqrt(2/pi) (x + 0.044715
    * x^3))) / 2. approximate: The exact form, or the one with tanh. */
   public static Tensor gelu(Tensor x, Tensor y, Approximate approximate, Options options) {
     Op.named("gelu").run(Pass.FORWARD, new double[] {approximate.ordinal()}, options, x, y);
@@ -1090,6 +1274,11 @@ public final class Nonlin {
   public static void geluBackward(Tensor grad, Tensor x, Tensor dX, Approximate approximate) {
     Op.named("gelu").run(Pass.BACKWARD, new double[] {approximate.ordinal()}, Options.DEFAULT, grad,
         x, dX);
+  }
+
+  /** The backward pass of gelu. approximate is none. */
+  public static void geluBackward(Tensor grad, Tensor x, Tensor dX, Options options) {
+    Op.named("gelu").run(Pass.BACKWARD, new double[] {0}, options, grad, x, dX);
   }
 
   /** The backward pass of gelu. approximate: The exact form, or the one with tanh. */
@@ -1111,6 +1300,13 @@ public final class Nonlin {
       Tensor dX, Approximate approximate) {
     Op.named("gelu").run(Pass.DOUBLE_BACKWARD, new double[] {approximate.ordinal()},
         Options.DEFAULT, gradGrad, grad, x, dGrad, dX);
+  }
+
+  /** The double_backward pass of gelu. May be null: gradGrad, dGrad, dX. approximate is none. */
+  public static void geluDoubleBackward(Tensor gradGrad, Tensor grad, Tensor x, Tensor dGrad,
+      Tensor dX, Options options) {
+    Op.named("gelu").run(Pass.DOUBLE_BACKWARD, new double[] {0}, options, gradGrad, grad, x, dGrad,
+        dX);
   }
 
   /** The double_backward pass of gelu. May be null: gradGrad, dGrad, dX. approximate: The exact
@@ -1290,6 +1486,20 @@ public final class Nonlin {
     return y;
   }
 
+  /** A smooth ReLU. y = x if beta x &gt; threshold, else log(1 + exp(beta x)) / beta. beta is 1.0.
+   * threshold is 20.0. */
+  public static Tensor softplus(Tensor x, Tensor y, Options options) {
+    Op.named("softplus").run(Pass.FORWARD, new double[] {1.0, 20.0}, options, x, y);
+    return y;
+  }
+
+  /** A smooth ReLU. y = x if beta x &gt; threshold, else log(1 + exp(beta x)) / beta. beta: The
+   * sharpness of the bend. threshold is 20.0. */
+  public static Tensor softplus(Tensor x, Tensor y, double beta, Options options) {
+    Op.named("softplus").run(Pass.FORWARD, new double[] {beta, 20.0}, options, x, y);
+    return y;
+  }
+
   /** A smooth ReLU. y = x if beta x &gt; threshold, else log(1 + exp(beta x)) / beta. beta: The
    * sharpness of the bend. threshold: The result is x where beta x is above this. */
   public static Tensor softplus(Tensor x, Tensor y, double beta, double threshold,
@@ -1315,6 +1525,17 @@ public final class Nonlin {
       double threshold) {
     Op.named("softplus").run(Pass.BACKWARD, new double[] {beta, threshold}, Options.DEFAULT, grad,
         x, dX);
+  }
+
+  /** The backward pass of softplus. beta is 1.0. threshold is 20.0. */
+  public static void softplusBackward(Tensor grad, Tensor x, Tensor dX, Options options) {
+    Op.named("softplus").run(Pass.BACKWARD, new double[] {1.0, 20.0}, options, grad, x, dX);
+  }
+
+  /** The backward pass of softplus. beta: The sharpness of the bend. threshold is 20.0. */
+  public static void softplusBackward(Tensor grad, Tensor x, Tensor dX, double beta,
+      Options options) {
+    Op.named("softplus").run(Pass.BACKWARD, new double[] {beta, 20.0}, options, grad, x, dX);
   }
 
   /** The backward pass of softplus. beta: The sharpness of the bend. threshold: The result is x
@@ -1343,6 +1564,20 @@ public final class Nonlin {
       double threshold) {
     Op.named("softplus").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {beta, threshold},
         Options.DEFAULT, grad, y, dX);
+  }
+
+  /** The backward_from_output pass of softplus. beta is 1.0. threshold is 20.0. */
+  public static void softplusBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, Options options) {
+    Op.named("softplus").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {1.0, 20.0}, options, grad, y,
+        dX);
+  }
+
+  /** The backward_from_output pass of softplus. beta: The sharpness of the bend. threshold is
+   * 20.0. */
+  public static void softplusBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, double beta,
+      Options options) {
+    Op.named("softplus").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {beta, 20.0}, options, grad, y,
+        dX);
   }
 
   /** The backward_from_output pass of softplus. beta: The sharpness of the bend. threshold: The
@@ -1375,6 +1610,22 @@ public final class Nonlin {
       Tensor dX, double beta, double threshold) {
     Op.named("softplus").run(Pass.DOUBLE_BACKWARD, new double[] {beta, threshold}, Options.DEFAULT,
         gradGrad, grad, x, dGrad, dX);
+  }
+
+  /** The double_backward pass of softplus. May be null: gradGrad, dGrad, dX. beta is 1.0. threshold
+   * is 20.0. */
+  public static void softplusDoubleBackward(Tensor gradGrad, Tensor grad, Tensor x, Tensor dGrad,
+      Tensor dX, Options options) {
+    Op.named("softplus").run(Pass.DOUBLE_BACKWARD, new double[] {1.0, 20.0}, options, gradGrad,
+        grad, x, dGrad, dX);
+  }
+
+  /** The double_backward pass of softplus. May be null: gradGrad, dGrad, dX. beta: The sharpness of
+   * the bend. threshold is 20.0. */
+  public static void softplusDoubleBackward(Tensor gradGrad, Tensor grad, Tensor x, Tensor dGrad,
+      Tensor dX, double beta, Options options) {
+    Op.named("softplus").run(Pass.DOUBLE_BACKWARD, new double[] {beta, 20.0}, options, gradGrad,
+        grad, x, dGrad, dX);
   }
 
   /** The double_backward pass of softplus. May be null: gradGrad, dGrad, dX. beta: The sharpness of
@@ -1969,6 +2220,13 @@ public final class Nonlin {
   }
 
   /** A leaky ReLU whose slope is learned, shared or per channel. y = x if x &gt; 0, else weight x.
+   * dim is 1. */
+  public static Tensor prelu(Tensor x, Tensor weight, Tensor y, Options options) {
+    Op.named("prelu").run(Pass.FORWARD, new double[] {1}, options, x, weight, y);
+    return y;
+  }
+
+  /** A leaky ReLU whose slope is learned, shared or per channel. y = x if x &gt; 0, else weight x.
    * dim: The dimension of the channels. */
   public static Tensor prelu(Tensor x, Tensor weight, Tensor y, int dim, Options options) {
     Op.named("prelu").run(Pass.FORWARD, new double[] {dim}, options, x, weight, y);
@@ -1987,6 +2245,12 @@ public final class Nonlin {
       int dim) {
     Op.named("prelu").run(Pass.BACKWARD, new double[] {dim}, Options.DEFAULT, grad, x, weight, dX,
         dWeight);
+  }
+
+  /** The backward pass of prelu. May be null: dX, dWeight. dim is 1. */
+  public static void preluBackward(Tensor grad, Tensor x, Tensor weight, Tensor dX, Tensor dWeight,
+      Options options) {
+    Op.named("prelu").run(Pass.BACKWARD, new double[] {1}, options, grad, x, weight, dX, dWeight);
   }
 
   /** The backward pass of prelu. May be null: dX, dWeight. dim: The dimension of the channels. */
@@ -2009,6 +2273,14 @@ public final class Nonlin {
       Tensor weight, Tensor dGrad, Tensor dX, Tensor dWeight, int dim) {
     Op.named("prelu").run(Pass.DOUBLE_BACKWARD, new double[] {dim}, Options.DEFAULT, ggX, ggWeight,
         grad, x, weight, dGrad, dX, dWeight);
+  }
+
+  /** The double_backward pass of prelu. May be null: ggX, ggWeight, dGrad, dX, dWeight. dim is
+   * 1. */
+  public static void preluDoubleBackward(Tensor ggX, Tensor ggWeight, Tensor grad, Tensor x,
+      Tensor weight, Tensor dGrad, Tensor dX, Tensor dWeight, Options options) {
+    Op.named("prelu").run(Pass.DOUBLE_BACKWARD, new double[] {1}, options, ggX, ggWeight, grad, x,
+        weight, dGrad, dX, dWeight);
   }
 
   /** The double_backward pass of prelu. May be null: ggX, ggWeight, dGrad, dX, dWeight. dim: The
@@ -2068,6 +2340,13 @@ public final class Nonlin {
   }
 
   /** A softshrink whose threshold is learned, shared or per feature. y = softshrink(x,
+   * max(threshold, 0)). dim is -1. */
+  public static Tensor softThreshold(Tensor x, Tensor threshold, Tensor y, Options options) {
+    Op.named("soft_threshold").run(Pass.FORWARD, new double[] {-1}, options, x, threshold, y);
+    return y;
+  }
+
+  /** A softshrink whose threshold is learned, shared or per feature. y = softshrink(x,
    * max(threshold, 0)). dim: The dimension of the features. */
   public static Tensor softThreshold(Tensor x, Tensor threshold, Tensor y, int dim,
       Options options) {
@@ -2088,6 +2367,13 @@ public final class Nonlin {
       Tensor dThreshold, int dim) {
     Op.named("soft_threshold").run(Pass.BACKWARD, new double[] {dim}, Options.DEFAULT, grad, x,
         threshold, dX, dThreshold);
+  }
+
+  /** The backward pass of soft_threshold. May be null: dX, dThreshold. dim is -1. */
+  public static void softThresholdBackward(Tensor grad, Tensor x, Tensor threshold, Tensor dX,
+      Tensor dThreshold, Options options) {
+    Op.named("soft_threshold").run(Pass.BACKWARD, new double[] {-1}, options, grad, x, threshold,
+        dX, dThreshold);
   }
 
   /** The backward pass of soft_threshold. May be null: dX, dThreshold. dim: The dimension of the
@@ -2111,6 +2397,14 @@ public final class Nonlin {
   public static void softThresholdDoubleBackward(Tensor ggX, Tensor ggThreshold, Tensor grad,
       Tensor x, Tensor threshold, Tensor dGrad, Tensor dX, Tensor dThreshold, int dim) {
     Op.named("soft_threshold").run(Pass.DOUBLE_BACKWARD, new double[] {dim}, Options.DEFAULT, ggX,
+        ggThreshold, grad, x, threshold, dGrad, dX, dThreshold);
+  }
+
+  /** The double_backward pass of soft_threshold. May be null: ggX, ggThreshold, dGrad, dX,
+   * dThreshold. dim is -1. */
+  public static void softThresholdDoubleBackward(Tensor ggX, Tensor ggThreshold, Tensor grad,
+      Tensor x, Tensor threshold, Tensor dGrad, Tensor dX, Tensor dThreshold, Options options) {
+    Op.named("soft_threshold").run(Pass.DOUBLE_BACKWARD, new double[] {-1}, options, ggX,
         ggThreshold, grad, x, threshold, dGrad, dX, dThreshold);
   }
 
@@ -2201,6 +2495,20 @@ public final class Nonlin {
   }
 
   /** Zeroes elements at or below a learned threshold, as in sparse autoencoders. y = 0 if x &lt;=
+   * threshold, else x. dim is -1. bandwidth is 0.001. */
+  public static Tensor jumprelu(Tensor x, Tensor threshold, Tensor y, Options options) {
+    Op.named("jumprelu").run(Pass.FORWARD, new double[] {-1, 0.001}, options, x, threshold, y);
+    return y;
+  }
+
+  /** Zeroes elements at or below a learned threshold, as in sparse autoencoders. y = 0 if x &lt;=
+   * threshold, else x. dim: The dimension of the features. bandwidth is 0.001. */
+  public static Tensor jumprelu(Tensor x, Tensor threshold, Tensor y, int dim, Options options) {
+    Op.named("jumprelu").run(Pass.FORWARD, new double[] {dim, 0.001}, options, x, threshold, y);
+    return y;
+  }
+
+  /** Zeroes elements at or below a learned threshold, as in sparse autoencoders. y = 0 if x &lt;=
    * threshold, else x. dim: The dimension of the features. bandwidth: The width of the window in
    * which the threshold gets a gradient. */
   public static Tensor jumprelu(Tensor x, Tensor threshold, Tensor y, int dim, double bandwidth,
@@ -2230,6 +2538,21 @@ public final class Nonlin {
       Tensor dThreshold, int dim, double bandwidth) {
     Op.named("jumprelu").run(Pass.BACKWARD, new double[] {dim, bandwidth}, Options.DEFAULT, grad, x,
         threshold, dX, dThreshold);
+  }
+
+  /** The backward pass of jumprelu. May be null: dX, dThreshold. dim is -1. bandwidth is 0.001. */
+  public static void jumpreluBackward(Tensor grad, Tensor x, Tensor threshold, Tensor dX,
+      Tensor dThreshold, Options options) {
+    Op.named("jumprelu").run(Pass.BACKWARD, new double[] {-1, 0.001}, options, grad, x, threshold,
+        dX, dThreshold);
+  }
+
+  /** The backward pass of jumprelu. May be null: dX, dThreshold. dim: The dimension of the
+   * features. bandwidth is 0.001. */
+  public static void jumpreluBackward(Tensor grad, Tensor x, Tensor threshold, Tensor dX,
+      Tensor dThreshold, int dim, Options options) {
+    Op.named("jumprelu").run(Pass.BACKWARD, new double[] {dim, 0.001}, options, grad, x, threshold,
+        dX, dThreshold);
   }
 
   /** The backward pass of jumprelu. May be null: dX, dThreshold. dim: The dimension of the
@@ -2263,6 +2586,22 @@ public final class Nonlin {
       Tensor threshold, Tensor dGrad, Tensor dX, Tensor dThreshold, int dim, double bandwidth) {
     Op.named("jumprelu").run(Pass.DOUBLE_BACKWARD, new double[] {dim, bandwidth}, Options.DEFAULT,
         ggX, ggThreshold, grad, x, threshold, dGrad, dX, dThreshold);
+  }
+
+  /** The double_backward pass of jumprelu. May be null: ggX, ggThreshold, dGrad, dX, dThreshold.
+   * dim is -1. bandwidth is 0.001. */
+  public static void jumpreluDoubleBackward(Tensor ggX, Tensor ggThreshold, Tensor grad, Tensor x,
+      Tensor threshold, Tensor dGrad, Tensor dX, Tensor dThreshold, Options options) {
+    Op.named("jumprelu").run(Pass.DOUBLE_BACKWARD, new double[] {-1, 0.001}, options, ggX,
+        ggThreshold, grad, x, threshold, dGrad, dX, dThreshold);
+  }
+
+  /** The double_backward pass of jumprelu. May be null: ggX, ggThreshold, dGrad, dX, dThreshold.
+   * dim: The dimension of the features. bandwidth is 0.001. */
+  public static void jumpreluDoubleBackward(Tensor ggX, Tensor ggThreshold, Tensor grad, Tensor x,
+      Tensor threshold, Tensor dGrad, Tensor dX, Tensor dThreshold, int dim, Options options) {
+    Op.named("jumprelu").run(Pass.DOUBLE_BACKWARD, new double[] {dim, 0.001}, options, ggX,
+        ggThreshold, grad, x, threshold, dGrad, dX, dThreshold);
   }
 
   /** The double_backward pass of jumprelu. May be null: ggX, ggThreshold, dGrad, dX, dThreshold.
@@ -2428,6 +2767,12 @@ public final class Nonlin {
     return y;
   }
 
+  /** The GELU-gated linear unit of T5 and Gemma. y = gelu(gate) up. approximate is none. */
+  public static Tensor geglu(Tensor gate, Tensor up, Tensor y, Options options) {
+    Op.named("geglu").run(Pass.FORWARD, new double[] {0}, options, gate, up, y);
+    return y;
+  }
+
   /** The GELU-gated linear unit of T5 and Gemma. y = gelu(gate) up. approximate: The exact form, or
    * the one with tanh. */
   public static Tensor geglu(Tensor gate, Tensor up, Tensor y, Approximate approximate,
@@ -2448,6 +2793,12 @@ public final class Nonlin {
       Approximate approximate) {
     Op.named("geglu").run(Pass.BACKWARD, new double[] {approximate.ordinal()}, Options.DEFAULT,
         grad, gate, up, dGate, dUp);
+  }
+
+  /** The backward pass of geglu. May be null: dGate, dUp. approximate is none. */
+  public static void gegluBackward(Tensor grad, Tensor gate, Tensor up, Tensor dGate, Tensor dUp,
+      Options options) {
+    Op.named("geglu").run(Pass.BACKWARD, new double[] {0}, options, grad, gate, up, dGate, dUp);
   }
 
   /** The backward pass of geglu. May be null: dGate, dUp. approximate: The exact form, or the one
@@ -2472,6 +2823,14 @@ public final class Nonlin {
       Tensor up, Tensor dGrad, Tensor dGate, Tensor dUp, Approximate approximate) {
     Op.named("geglu").run(Pass.DOUBLE_BACKWARD, new double[] {approximate.ordinal()},
         Options.DEFAULT, ggGate, ggUp, grad, gate, up, dGrad, dGate, dUp);
+  }
+
+  /** The double_backward pass of geglu. May be null: ggGate, ggUp, dGrad, dGate, dUp. approximate
+   * is none. */
+  public static void gegluDoubleBackward(Tensor ggGate, Tensor ggUp, Tensor grad, Tensor gate,
+      Tensor up, Tensor dGrad, Tensor dGate, Tensor dUp, Options options) {
+    Op.named("geglu").run(Pass.DOUBLE_BACKWARD, new double[] {0}, options, ggGate, ggUp, grad, gate,
+        up, dGrad, dGate, dUp);
   }
 
   /** The double_backward pass of geglu. May be null: ggGate, ggUp, dGrad, dGate, dUp. approximate:
@@ -2642,6 +3001,33 @@ public final class Nonlin {
   }
 
   /** The clamped SwiGLU of gpt-oss. y = g sigmoid(alpha g) (min(max(up, -limit), limit) + offset),
+   * with g = min(gate, limit). alpha is 1.702. limit is 7.0. offset is 1.0. */
+  public static Tensor clampedSwiglu(Tensor gate, Tensor up, Tensor y, Options options) {
+    Op.named("clamped_swiglu").run(Pass.FORWARD, new double[] {1.702, 7.0, 1.0}, options, gate, up,
+        y);
+    return y;
+  }
+
+  /** The clamped SwiGLU of gpt-oss. y = g sigmoid(alpha g) (min(max(up, -limit), limit) + offset),
+   * with g = min(gate, limit). alpha: The sharpness of the gate. limit is 7.0. offset is 1.0. */
+  public static Tensor clampedSwiglu(Tensor gate, Tensor up, Tensor y, double alpha,
+      Options options) {
+    Op.named("clamped_swiglu").run(Pass.FORWARD, new double[] {alpha, 7.0, 1.0}, options, gate, up,
+        y);
+    return y;
+  }
+
+  /** The clamped SwiGLU of gpt-oss. y = g sigmoid(alpha g) (min(max(up, -limit), limit) + offset),
+   * with g = min(gate, limit). alpha: The sharpness of the gate. limit: The bound on gate from
+   * above, and on up from both sides. offset is 1.0. */
+  public static Tensor clampedSwiglu(Tensor gate, Tensor up, Tensor y, double alpha, double limit,
+      Options options) {
+    Op.named("clamped_swiglu").run(Pass.FORWARD, new double[] {alpha, limit, 1.0}, options, gate,
+        up, y);
+    return y;
+  }
+
+  /** The clamped SwiGLU of gpt-oss. y = g sigmoid(alpha g) (min(max(up, -limit), limit) + offset),
    * with g = min(gate, limit). alpha: The sharpness of the gate. limit: The bound on gate from
    * above, and on up from both sides. offset: What is added to the clamped up. */
   public static Tensor clampedSwiglu(Tensor gate, Tensor up, Tensor y, double alpha, double limit,
@@ -2682,6 +3068,30 @@ public final class Nonlin {
       Tensor dUp, double alpha, double limit, double offset) {
     Op.named("clamped_swiglu").run(Pass.BACKWARD, new double[] {alpha, limit, offset},
         Options.DEFAULT, grad, gate, up, dGate, dUp);
+  }
+
+  /** The backward pass of clamped_swiglu. May be null: dGate, dUp. alpha is 1.702. limit is 7.0.
+   * offset is 1.0. */
+  public static void clampedSwigluBackward(Tensor grad, Tensor gate, Tensor up, Tensor dGate,
+      Tensor dUp, Options options) {
+    Op.named("clamped_swiglu").run(Pass.BACKWARD, new double[] {1.702, 7.0, 1.0}, options, grad,
+        gate, up, dGate, dUp);
+  }
+
+  /** The backward pass of clamped_swiglu. May be null: dGate, dUp. alpha: The sharpness of the
+   * gate. limit is 7.0. offset is 1.0. */
+  public static void clampedSwigluBackward(Tensor grad, Tensor gate, Tensor up, Tensor dGate,
+      Tensor dUp, double alpha, Options options) {
+    Op.named("clamped_swiglu").run(Pass.BACKWARD, new double[] {alpha, 7.0, 1.0}, options, grad,
+        gate, up, dGate, dUp);
+  }
+
+  /** The backward pass of clamped_swiglu. May be null: dGate, dUp. alpha: The sharpness of the
+   * gate. limit: The bound on gate from above, and on up from both sides. offset is 1.0. */
+  public static void clampedSwigluBackward(Tensor grad, Tensor gate, Tensor up, Tensor dGate,
+      Tensor dUp, double alpha, double limit, Options options) {
+    Op.named("clamped_swiglu").run(Pass.BACKWARD, new double[] {alpha, limit, 1.0}, options, grad,
+        gate, up, dGate, dUp);
   }
 
   /** The backward pass of clamped_swiglu. May be null: dGate, dUp. alpha: The sharpness of the
@@ -2726,6 +3136,33 @@ public final class Nonlin {
       double offset) {
     Op.named("clamped_swiglu").run(Pass.DOUBLE_BACKWARD, new double[] {alpha, limit, offset},
         Options.DEFAULT, ggGate, ggUp, grad, gate, up, dGrad, dGate, dUp);
+  }
+
+  /** The double_backward pass of clamped_swiglu. May be null: ggGate, ggUp, dGrad, dGate, dUp.
+   * alpha is 1.702. limit is 7.0. offset is 1.0. */
+  public static void clampedSwigluDoubleBackward(Tensor ggGate, Tensor ggUp, Tensor grad,
+      Tensor gate, Tensor up, Tensor dGrad, Tensor dGate, Tensor dUp, Options options) {
+    Op.named("clamped_swiglu").run(Pass.DOUBLE_BACKWARD, new double[] {1.702, 7.0, 1.0}, options,
+        ggGate, ggUp, grad, gate, up, dGrad, dGate, dUp);
+  }
+
+  /** The double_backward pass of clamped_swiglu. May be null: ggGate, ggUp, dGrad, dGate, dUp.
+   * alpha: The sharpness of the gate. limit is 7.0. offset is 1.0. */
+  public static void clampedSwigluDoubleBackward(Tensor ggGate, Tensor ggUp, Tensor grad,
+      Tensor gate, Tensor up, Tensor dGrad, Tensor dGate, Tensor dUp, double alpha,
+      Options options) {
+    Op.named("clamped_swiglu").run(Pass.DOUBLE_BACKWARD, new double[] {alpha, 7.0, 1.0}, options,
+        ggGate, ggUp, grad, gate, up, dGrad, dGate, dUp);
+  }
+
+  /** The double_backward pass of clamped_swiglu. May be null: ggGate, ggUp, dGrad, dGate, dUp.
+   * alpha: The sharpness of the gate. limit: The bound on gate from above, and on up from both
+   * sides. offset is 1.0. */
+  public static void clampedSwigluDoubleBackward(Tensor ggGate, Tensor ggUp, Tensor grad,
+      Tensor gate, Tensor up, Tensor dGrad, Tensor dGate, Tensor dUp, double alpha, double limit,
+      Options options) {
+    Op.named("clamped_swiglu").run(Pass.DOUBLE_BACKWARD, new double[] {alpha, limit, 1.0}, options,
+        ggGate, ggUp, grad, gate, up, dGrad, dGate, dUp);
   }
 
   /** The double_backward pass of clamped_swiglu. May be null: ggGate, ggUp, dGrad, dGate, dUp.
@@ -2785,6 +3222,13 @@ public final class Nonlin {
   }
 
   /** The gated linear unit: the first half of x, gated by the second. y = a sigmoid(b), for the
+   * halves a and b of x along dim. dim is -1. */
+  public static Tensor glu(Tensor x, Tensor y, Options options) {
+    Op.named("glu").run(Pass.FORWARD, new double[] {-1}, options, x, y);
+    return y;
+  }
+
+  /** The gated linear unit: the first half of x, gated by the second. y = a sigmoid(b), for the
    * halves a and b of x along dim. dim: The dimension that is split in two. */
   public static Tensor glu(Tensor x, Tensor y, int dim, Options options) {
     Op.named("glu").run(Pass.FORWARD, new double[] {dim}, options, x, y);
@@ -2799,6 +3243,11 @@ public final class Nonlin {
   /** The backward pass of glu. dim: The dimension that is split in two. */
   public static void gluBackward(Tensor grad, Tensor x, Tensor dX, int dim) {
     Op.named("glu").run(Pass.BACKWARD, new double[] {dim}, Options.DEFAULT, grad, x, dX);
+  }
+
+  /** The backward pass of glu. dim is -1. */
+  public static void gluBackward(Tensor grad, Tensor x, Tensor dX, Options options) {
+    Op.named("glu").run(Pass.BACKWARD, new double[] {-1}, options, grad, x, dX);
   }
 
   /** The backward pass of glu. dim: The dimension that is split in two. */
@@ -2819,6 +3268,13 @@ public final class Nonlin {
       Tensor dX, int dim) {
     Op.named("glu").run(Pass.DOUBLE_BACKWARD, new double[] {dim}, Options.DEFAULT, gradGrad, grad,
         x, dGrad, dX);
+  }
+
+  /** The double_backward pass of glu. May be null: gradGrad, dGrad, dX. dim is -1. */
+  public static void gluDoubleBackward(Tensor gradGrad, Tensor grad, Tensor x, Tensor dGrad,
+      Tensor dX, Options options) {
+    Op.named("glu").run(Pass.DOUBLE_BACKWARD, new double[] {-1}, options, gradGrad, grad, x, dGrad,
+        dX);
   }
 
   /** The double_backward pass of glu. May be null: gradGrad, dGrad, dX. dim: The dimension that is
@@ -2899,6 +3355,20 @@ public final class Nonlin {
     return y;
   }
 
+  /** Turns each row of logits into probabilities. y = exp(x) / sum(exp(x)). dim is -1. masked is
+   * nan. */
+  public static Tensor softmax(Tensor x, Tensor y, Options options) {
+    Op.named("softmax").run(Pass.FORWARD, new double[] {-1, 0}, options, x, y);
+    return y;
+  }
+
+  /** Turns each row of logits into probabilities. y = exp(x) / sum(exp(x)). dim: The dimension
+   * along which a row lies. masked is nan. */
+  public static Tensor softmax(Tensor x, Tensor y, int dim, Options options) {
+    Op.named("softmax").run(Pass.FORWARD, new double[] {dim, 0}, options, x, y);
+    return y;
+  }
+
   /** Turns each row of logits into probabilities. y = exp(x) / sum(exp(x)). dim: The dimension
    * along which a row lies. masked: What a row gives that is all -inf. */
   public static Tensor softmax(Tensor x, Tensor y, int dim, Masked masked, Options options) {
@@ -2925,6 +3395,18 @@ public final class Nonlin {
       Masked masked) {
     Op.named("softmax").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {dim, masked.ordinal()},
         Options.DEFAULT, grad, y, dX);
+  }
+
+  /** The backward_from_output pass of softmax. dim is -1. masked is nan. */
+  public static void softmaxBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, Options options) {
+    Op.named("softmax").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {-1, 0}, options, grad, y, dX);
+  }
+
+  /** The backward_from_output pass of softmax. dim: The dimension along which a row lies. masked is
+   * nan. */
+  public static void softmaxBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, int dim,
+      Options options) {
+    Op.named("softmax").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {dim, 0}, options, grad, y, dX);
   }
 
   /** The backward_from_output pass of softmax. dim: The dimension along which a row lies. masked:
@@ -2957,6 +3439,22 @@ public final class Nonlin {
       Tensor dGrad, Tensor dY, int dim, Masked masked) {
     Op.named("softmax").run(Pass.DOUBLE_BACKWARD_FROM_OUTPUT, new double[] {dim, masked.ordinal()},
         Options.DEFAULT, gradGrad, grad, y, dGrad, dY);
+  }
+
+  /** The double_backward_from_output pass of softmax. May be null: gradGrad, dGrad, dY. dim is -1.
+   * masked is nan. */
+  public static void softmaxDoubleBackwardFromOutput(Tensor gradGrad, Tensor grad, Tensor y,
+      Tensor dGrad, Tensor dY, Options options) {
+    Op.named("softmax").run(Pass.DOUBLE_BACKWARD_FROM_OUTPUT, new double[] {-1, 0}, options,
+        gradGrad, grad, y, dGrad, dY);
+  }
+
+  /** The double_backward_from_output pass of softmax. May be null: gradGrad, dGrad, dY. dim: The
+   * dimension along which a row lies. masked is nan. */
+  public static void softmaxDoubleBackwardFromOutput(Tensor gradGrad, Tensor grad, Tensor y,
+      Tensor dGrad, Tensor dY, int dim, Options options) {
+    Op.named("softmax").run(Pass.DOUBLE_BACKWARD_FROM_OUTPUT, new double[] {dim, 0}, options,
+        gradGrad, grad, y, dGrad, dY);
   }
 
   /** The double_backward_from_output pass of softmax. May be null: gradGrad, dGrad, dY. dim: The
@@ -3010,6 +3508,12 @@ public final class Nonlin {
     return y;
   }
 
+  /** Turns each row of logits into log-probabilities. y = x - log(sum(exp(x))). dim is -1. */
+  public static Tensor logSoftmax(Tensor x, Tensor y, Options options) {
+    Op.named("log_softmax").run(Pass.FORWARD, new double[] {-1}, options, x, y);
+    return y;
+  }
+
   /** Turns each row of logits into log-probabilities. y = x - log(sum(exp(x))). dim: The dimension
    * along which a row lies. */
   public static Tensor logSoftmax(Tensor x, Tensor y, int dim, Options options) {
@@ -3027,6 +3531,12 @@ public final class Nonlin {
   public static void logSoftmaxBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, int dim) {
     Op.named("log_softmax").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {dim}, Options.DEFAULT,
         grad, y, dX);
+  }
+
+  /** The backward_from_output pass of log_softmax. dim is -1. */
+  public static void logSoftmaxBackwardFromOutput(Tensor grad, Tensor y, Tensor dX,
+      Options options) {
+    Op.named("log_softmax").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {-1}, options, grad, y, dX);
   }
 
   /** The backward_from_output pass of log_softmax. dim: The dimension along which a row lies. */
@@ -3050,6 +3560,14 @@ public final class Nonlin {
       Tensor dGrad, Tensor dY, int dim) {
     Op.named("log_softmax").run(Pass.DOUBLE_BACKWARD_FROM_OUTPUT, new double[] {dim},
         Options.DEFAULT, gradGrad, grad, y, dGrad, dY);
+  }
+
+  /** The double_backward_from_output pass of log_softmax. May be null: gradGrad, dGrad, dY. dim is
+   * -1. */
+  public static void logSoftmaxDoubleBackwardFromOutput(Tensor gradGrad, Tensor grad, Tensor y,
+      Tensor dGrad, Tensor dY, Options options) {
+    Op.named("log_softmax").run(Pass.DOUBLE_BACKWARD_FROM_OUTPUT, new double[] {-1}, options,
+        gradGrad, grad, y, dGrad, dY);
   }
 
   /** The double_backward_from_output pass of log_softmax. May be null: gradGrad, dGrad, dY. dim:
@@ -3103,6 +3621,12 @@ public final class Nonlin {
     return y;
   }
 
+  /** Turns each row of costs into probabilities. y = softmax(-x). dim is -1. */
+  public static Tensor softmin(Tensor x, Tensor y, Options options) {
+    Op.named("softmin").run(Pass.FORWARD, new double[] {-1}, options, x, y);
+    return y;
+  }
+
   /** Turns each row of costs into probabilities. y = softmax(-x). dim: The dimension along which a
    * row lies. */
   public static Tensor softmin(Tensor x, Tensor y, int dim, Options options) {
@@ -3120,6 +3644,11 @@ public final class Nonlin {
   public static void softminBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, int dim) {
     Op.named("softmin").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {dim}, Options.DEFAULT, grad, y,
         dX);
+  }
+
+  /** The backward_from_output pass of softmin. dim is -1. */
+  public static void softminBackwardFromOutput(Tensor grad, Tensor y, Tensor dX, Options options) {
+    Op.named("softmin").run(Pass.BACKWARD_FROM_OUTPUT, new double[] {-1}, options, grad, y, dX);
   }
 
   /** The backward_from_output pass of softmin. dim: The dimension along which a row lies. */
@@ -3142,6 +3671,14 @@ public final class Nonlin {
       Tensor dGrad, Tensor dY, int dim) {
     Op.named("softmin").run(Pass.DOUBLE_BACKWARD_FROM_OUTPUT, new double[] {dim}, Options.DEFAULT,
         gradGrad, grad, y, dGrad, dY);
+  }
+
+  /** The double_backward_from_output pass of softmin. May be null: gradGrad, dGrad, dY. dim is
+   * -1. */
+  public static void softminDoubleBackwardFromOutput(Tensor gradGrad, Tensor grad, Tensor y,
+      Tensor dGrad, Tensor dY, Options options) {
+    Op.named("softmin").run(Pass.DOUBLE_BACKWARD_FROM_OUTPUT, new double[] {-1}, options, gradGrad,
+        grad, y, dGrad, dY);
   }
 
   /** The double_backward_from_output pass of softmin. May be null: gradGrad, dGrad, dY. dim: The

@@ -72,7 +72,7 @@ def _new_module(op: nonlin.Op) -> tuple[type, dict[str, Any]]:
     params = [param.name for param in op.params]
     signature, settings = list(map(declared, op.params)), params
     if is_weighted:
-        signature = ["num_parameters=1", "init=0.5", *signature, "device=None", "dtype=None"]
+        signature = ["num_parameters=1", "init=0.5", *signature, "*", "device=None", "dtype=None"]
         settings = ["num_parameters", "init", *params]
     lines = [f"def __init__({', '.join(['self', *signature])}):", "_Activation.__init__(self)"]
     lines += [f"self.{name} = {name}" for name in settings]
