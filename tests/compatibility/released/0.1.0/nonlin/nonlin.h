@@ -118,7 +118,7 @@ NONLIN_API const nonlin_op* nonlin_find_op(const char* name);
 typedef void (*nonlin_range_fn)(void* arg, int64_t begin, int64_t end);
 typedef void (*nonlin_parallel_for)(void* pool, int64_t count, nonlin_range_fn body, void* arg);
 
-/* Start from NONLIN_CALL_INIT. Later releases only append fields. */
+/* Start from NONLIN_CALL_INIT. Later releases only append fields, whose defaults are zero. */
 typedef struct nonlin_call {
   size_t struct_size;
   const nonlin_op* op;
