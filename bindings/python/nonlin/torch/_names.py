@@ -15,8 +15,8 @@ import nonlin
 from nonlin.torch._state import is_transformed
 
 _aten = torch.ops.aten
-_SELU_ALPHA = 1.6732632423543772
-_SELU_SCALE = 1.0507009873554805
+SELU_ALPHA = 1.6732632423543772
+SELU_SCALE = 1.0507009873554805
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ LISTED: dict[str, Names] = {
         "CELU", F.celu, lambda g, y, alpha: _aten.elu_backward(g, alpha, 1, 1 / alpha, True, y)
     ),
     "selu": _leaky(
-        "SELU", F.selu, lambda g, y: _aten.elu_backward(g, _SELU_ALPHA, _SELU_SCALE, 1, True, y)
+        "SELU", F.selu, lambda g, y: _aten.elu_backward(g, SELU_ALPHA, SELU_SCALE, 1, True, y)
     ),
     "gelu": Names("GELU", lambda x, form: F.gelu(x, approximate=form), "gelu"),
     "silu": Names("SiLU", F.silu, "silu", inplace=True),
@@ -184,25 +184,3 @@ LISTED: dict[str, Names] = {
 
 
 NAMES = {name: LISTED.get(name) or _unlisted(name) for name in nonlin.ops}
-
-
-@dataclass(frozen=True)
-class Reciprocal:
-    """One over another argument."""
-
-    argument: str
-
-
-# The ATen kernels that `enable()` takes over. Each lists the ops that arrive there, with the values
-# that its other arguments then have. Ops that only select or scale would gain nothing, and the
-# kernels of logsigmoid and prelu exchange tensors that nonlin does not make.
-ROUTED: dict[str, dict[str, dict[str, float | Reciprocal]]] = {
-    **{op: {op: {}} for op in ("gelu", "silu", "mish", "softplus", "sigmoid", "tanh")},
-    **{op: {op: {}} for op in ("hardsigmoid", "hardswish", "glu")},
-    **{f"_{op}": {op: {"half_to_float": False}} for op in ("softmax", "log_softmax")},
-    "elu": {
-        "elu": {"scale": 1, "input_scale": 1},
-        "selu": {"alpha": _SELU_ALPHA, "scale": _SELU_SCALE, "input_scale": 1},
-        "celu": {"scale": 1, "input_scale": Reciprocal("alpha")},
-    },
-}

@@ -8,7 +8,7 @@ import torch
 
 import nonlin
 from nonlin._schema import PASS_NAMES
-from nonlin.torch._names import ROUTED, Reciprocal
+from nonlin.torch._names import SELU_ALPHA, SELU_SCALE
 
 # By ATen's type: the letter that the extension knows it by.
 _KINDS = {"Tensor": "T", "number": "S", "int": "I", "bool": "B", "str": "X", "ScalarType": "D"}
@@ -16,6 +16,28 @@ _WRITTEN = "W"
 # ATen's flag that says whether a backward kernel is given the output.
 _FROM_OUTPUT = "is_result"
 _NO_ARGUMENT = -1
+
+
+@dataclass(frozen=True)
+class Reciprocal:
+    """One over another argument."""
+
+    argument: str
+
+
+# The ATen kernels that `enable()` takes over. Each lists the ops that arrive there, with the values
+# that its other arguments then have. Ops that only select or scale would gain nothing, and the
+# kernels of logsigmoid and prelu exchange tensors that nonlin does not make.
+ROUTED: dict[str, dict[str, dict[str, float | Reciprocal]]] = {
+    **{op: {op: {}} for op in ("gelu", "silu", "mish", "softplus", "sigmoid", "tanh")},
+    **{op: {op: {}} for op in ("hardsigmoid", "hardswish", "glu")},
+    **{f"_{op}": {op: {"half_to_float": False}} for op in ("softmax", "log_softmax")},
+    "elu": {
+        "elu": {"scale": 1, "input_scale": 1},
+        "selu": {"alpha": SELU_ALPHA, "scale": SELU_SCALE, "input_scale": 1},
+        "celu": {"scale": 1, "input_scale": Reciprocal("alpha")},
+    },
+}
 
 
 @dataclass(frozen=True)
