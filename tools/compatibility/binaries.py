@@ -24,6 +24,8 @@ def symbols(library: Path) -> Iterator[tuple[str, str]]:
 def java_api(jar: Path) -> Iterator[tuple[str, str]]:
     with zipfile.ZipFile(jar) as archive:
         classes = [name[: -len(".class")] for name in archive.namelist() if name.endswith(".class")]
+    # That one is public for Spark's generated code alone.
+    classes = [name for name in classes if name != "nonlin/spark/RowKernel"]
     listing = _output("javap", "-protected", "-constants", "-cp", jar, *sorted(classes))
     pattern = r"^(public[\w ]*? (?:class|interface)) ([\w.$]+)(.*?) ?\{\n(.*?)^\}"
     for kind, name, heritage, body in re.findall(pattern, listing, re.MULTILINE | re.DOTALL):
