@@ -1,10 +1,11 @@
 #include "fuzz/draft.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <string_view>
+
+#include "oracle/dtype.h"
 
 namespace proof {
 namespace {
@@ -62,7 +63,7 @@ int64_t Draft::hostile_integer() {
 
 double Draft::hostile_real() {
   const auto integer = static_cast<double>(hostile_integer());
-  return one_of<double>({integer, integer + 0.5, NAN, INFINITY, -INFINITY, 1e300, 5e-324, -0.0});
+  return one_of<double>({integer, integer + 0.5, kNan, kInf, -kInf, 1e300, 5e-324, -0.0});
 }
 
 // Most are small, for speed. The largest are split among threads, and fill tables. A hash picks

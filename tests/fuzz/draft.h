@@ -23,6 +23,7 @@ class Draft {
   }
   [[nodiscard]] bool spoiled() const { return spoiled_; }
   [[nodiscard]] const Buffers& buffers() const { return buffers_; }
+  [[nodiscard]] Buffers snapshot() const { return buffers_; }
 
  private:
   struct Operand {

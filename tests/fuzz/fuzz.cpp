@@ -7,7 +7,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   using namespace proof;
   const Draft draft(bytes, size);
-  const Buffers before = draft.buffers();
+  const Buffers before = draft.snapshot();
   require(nonlin_set_isa(size % 4 == 0 ? "portable" : nullptr) == NONLIN_OK, "the cap is taken");
 
   size_t workspace = 0;
