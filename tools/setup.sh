@@ -80,6 +80,11 @@ need_onnxruntime_headers() {
     --no-deps 'onnxruntime-cpp=1.24.2=*cpu' || echo "That failed: CMake will fetch them." >&2
 }
 
+# For NONLIN_ISAS: leaves AVX-512 out where the processor could not run it.
+host_isas() {
+  if [[ $(uname -m) == x86_64 ]] && ! grep -qw avx512vl /proc/cpuinfo; then echo avx2; fi
+}
+
 # build_preset NAME [cmake options]
 build_preset() {
   say "Building the $1 preset"
