@@ -1,5 +1,5 @@
-import java.io.Serializable;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
@@ -17,32 +17,25 @@ public final class LayerJob {
   private static final int ROWS = 500;
   private static final int CHANNELS = 3;
 
-  private static final class Part implements Serializable {
-    private static final long serialVersionUID = 1;
-
-    final String executor = SparkEnv.get().executorId();
-    final int threads = Engine.numThreads();
-    final double[] inClosure;
-    final double[] broadcast;
-
-    Part(int index, PReLU layer, PReLU shared) {
-      inClosure = gradient(layer, index * ROWS, ROWS);
-      broadcast = gradient(shared, index * ROWS, ROWS);
-    }
+  /** Only the JDK's classes: the driver's Kryo need not see a jar that was added late. */
+  private static HashMap<String, Object> part(int index, PReLU layer, PReLU shared) {
+    return new HashMap<>(Map.of("executor", SparkEnv.get().executorId(), "threads",
+        Engine.numThreads(), "closure", gradient(layer, index * ROWS, ROWS), "broadcast",
+        gradient(shared, index * ROWS, ROWS)));
   }
 
   public Map<String, List<?>> run(JavaSparkContext context) {
     var layer = new PReLU(Tensor.of(new double[] {0.1, -0.2, 0.3}));
     layer.setScaleW(0.5);
     Broadcast<PReLU> shared = context.broadcast(layer);
-    List<Part> parts =
+    List<HashMap<String, Object>> parts =
         context.parallelize(IntStream.range(0, PARTITIONS).boxed().toList(), PARTITIONS)
-            .map(index -> new Part(index, layer, shared.value()))
+            .map(index -> part(index, layer, shared.value()))
             .collect();
-    return Map.of("executors", parts.stream().map(part -> part.executor).toList(), "threads",
-        parts.stream().map(part -> part.threads).toList(), "closure",
-        sum(parts.stream().map(part -> part.inClosure).toList()), "broadcast",
-        sum(parts.stream().map(part -> part.broadcast).toList()), "local",
+    return Map.of("executors", parts.stream().map(part -> part.get("executor")).toList(), "threads",
+        parts.stream().map(part -> part.get("threads")).toList(), "closure",
+        sum(parts.stream().map(part -> (double[]) part.get("closure")).toList()), "broadcast",
+        sum(parts.stream().map(part -> (double[]) part.get("broadcast")).toList()), "local",
         sum(List.of(gradient(layer, 0, PARTITIONS * ROWS))));
   }
 

@@ -3,6 +3,8 @@ package nonlin;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.net.URL;
+import java.net.URLConnection;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Locale;
@@ -36,13 +38,18 @@ final class Native {
     String platform = System.getProperty("os.name").toLowerCase(Locale.ROOT) + "-"
         + System.getProperty("os.arch").replace("amd64", "x86_64");
     String folder = System.getProperty("nonlin.tmpdir", System.getProperty("java.io.tmpdir"));
-    try (InputStream library =
-             Native.class.getResourceAsStream("native/" + platform + "/libnonlin_jni.so")) {
-      if (library == null) {
-        throw new UnsatisfiedLinkError(
-            "this nonlin jar has no library for " + platform + ": build it on such a machine");
+    URL resource = Native.class.getResource("native/" + platform + "/libnonlin_jni.so");
+    if (resource == null) {
+      throw new UnsatisfiedLinkError(
+          "this nonlin jar has no library for " + platform + ": build it on such a machine");
+    }
+    try {
+      URLConnection connection = resource.openConnection();
+      // A cached jar is shared with other class loaders, and closes when any of them does.
+      connection.setUseCaches(false);
+      try (InputStream library = connection.getInputStream()) {
+        unpackAndLoad(library, folder);
       }
-      unpackAndLoad(library, folder);
     } catch (IOException cause) {
       throw unusable(folder, cause);
     }
