@@ -171,9 +171,15 @@ struct Team {
   }
 };
 
-// A large block may take all the registers. Unless told so, the compiler would rather spill.
+// A body may name the fewest of its blocks that must fit a multiprocessor, and so the registers
+// that it may take. Left to itself, the compiler sometimes spills to fit one more block.
 template <class Body>
-__global__ void __launch_bounds__(Body::kMostThreads, Body::kMostThreads > 256)
+inline constexpr int kLeastBlocksOf = 0;
+template <class Body>
+requires(Body::kLeastBlocks > 0) inline constexpr int kLeastBlocksOf<Body> = Body::kLeastBlocks;
+
+template <class Body>
+__global__ void __launch_bounds__(Body::kMostThreads, kLeastBlocksOf<Body>)
     kernel(const __grid_constant__ Body body) {
   body();
 }

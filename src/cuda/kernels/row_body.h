@@ -19,6 +19,7 @@ struct RowBody<Pass, kSize, std::index_sequence<kIn...>> {
   static constexpr int kHeld = Pass::kInputs == 3 ? 2 : Pass::kInputs == 2 || kSize == 2 ? 4 : 8;
   static constexpr int kMostBlockBits = kSize == 8 || Pass::kInputs == 3 ? 9 : 10;
   static constexpr int kMostThreads = 1 << kMostBlockBits;
+  static constexpr int kLeastBlocks = 1;
 
   RowPlan plan;
   Pass pass;

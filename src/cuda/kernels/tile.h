@@ -153,6 +153,8 @@ class TileShare {
 template <class Pass, int kPackets, int kSize>
 struct MapBody {
   static constexpr int kMostThreads = kBlockThreads;
+  // A weight may be twice as wide as 16-bit data.
+  static constexpr int kLeastBlocks = Pass::kWeights == 1 << 1 && kSize == 2 ? 4 : 0;
   TilePlan plan;
   Pass pass;
 
