@@ -9,7 +9,7 @@ ENGINE_ALONE=(-DNONLIN_CUDA=OFF -DNONLIN_JVM=OFF -DNONLIN_ONNXRUNTIME=OFF)
 # lane operation.
 choose_ops() {
   OPS=("$@")
-  (($#)) || OPS=(leaky_relu relu_squared gelu softplus prelu swiglu log_softmax)
+  (($#)) || OPS=(leaky_relu relu_squared elu gelu softplus prelu swiglu log_softmax)
   [[ ${1:-} != --all ]] || mapfile -t OPS < <(grep '^[a-z]' src/ops/list.txt)
   OP_LIST=$(IFS=';' && echo "${OPS[*]}")
 }
