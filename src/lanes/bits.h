@@ -19,7 +19,6 @@ struct Format {
   using Bits = std::conditional_t<kSingle, uint32_t, uint64_t>;
   static constexpr int kMantissaBits = kSingle ? 23 : 52;
   static constexpr int kBias = kSingle ? 127 : 1023;
-  static constexpr T kLargest = static_cast<T>(kSingle ? 0x1.fffffep127 : 0x1.fffffffffffffp1023);
   static constexpr T kNaN = static_cast<T>(__builtin_nan(""));
   static constexpr T kInfinity = static_cast<T>(__builtin_huge_val());
 };
