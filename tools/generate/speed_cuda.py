@@ -7,7 +7,7 @@ from pathlib import Path
 from speed_results import CUDA_FILE, Record
 from text import table
 
-_NAMES = {"copy": "copy", "torch": "PyTorch", "torch.compile": "torch.compile"}
+_RUNNERS = ("copy", "torch", "torch.compile")
 _DTYPES = ("float32", "float16", "bfloat16")
 _LEGEND = """\
 Each row has 2²⁸ elements. A cell gives nonlin's GB/s over the pass's least traffic, and then its
@@ -36,7 +36,7 @@ def _summary(records: list[Record]) -> str:
     rows = [
         [
             *label,
-            *(spread(members, runner) for runner in _NAMES),
+            *(spread(members, runner) for runner in _RUNNERS),
             f"{sum(each['verdict'] == 'met' for each in members)} of {len(members)}",
         ]
         for label, members in groups.items()
@@ -47,7 +47,7 @@ def _summary(records: list[Record]) -> str:
 def _cell(record: Record) -> str:
     ratios = (
         f"**{ratio:.2f}**" if _misses(record, runner) else f"{ratio:.2f}"
-        for runner in _NAMES
+        for runner in _RUNNERS
         if (ratio := record["ratios"].get(runner))
     )
     bandwidth = record["bytes_per_element"] / record["ns_per_element"]["nonlin"]
