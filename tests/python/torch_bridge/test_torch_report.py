@@ -59,7 +59,8 @@ class Hidden(nn.Module):
 
 def test_a_call_that_is_out_of_reach_is_named():
     report = patch(Hidden())
-    assert [entry.name for entry in report.skipped] == ["gelu", "glu", "mish", "cell.tanh"]
+    assert [entry.name for entry in report.skipped] == ["gelu", "glu", "cell.tanh"]
+    assert [entry.detail for entry in report.replaced] == ["mish, in `helper`, if that line runs"]
 
 
 class Scaled(nn.Module):
@@ -106,6 +107,13 @@ TAILS = {
     "hooked": lambda: [hooked(nn.GELU()), nn.Linear(6, 4)],
     "residual": lambda: [Residual()],
     "keeps its output": lambda: [nn.Tanh(), nn.Linear(6, 4)],
+    "in place": lambda: [nn.SiLU(inplace=True), nn.Linear(6, 4)],
+    "in place, keeping its output": lambda: [nn.ELU(inplace=True), nn.Linear(6, 4)],
+    "its output dropped": lambda: [nn.ReLU(), nn.Dropout(0.5), nn.Linear(6, 4)],
+    "dropped in place": lambda: [nn.GELU(), nn.Dropout(0.5, inplace=True), nn.Linear(6, 4)],
+    "convolution": lambda: [nn.SiLU(), nn.Conv1d(5, 2, 3, padding=1)],
+    "transposed": lambda: [nn.SiLU(), nn.ConvTranspose1d(5, 2, 3)],
+    "padded": lambda: [nn.SiLU(), nn.Conv1d(5, 2, 3, padding=1, padding_mode="circular")],
     "weighted": lambda: [nn.PReLU(), nn.Linear(6, 4)],
 }
 

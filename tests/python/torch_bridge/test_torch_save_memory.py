@@ -77,7 +77,7 @@ def test_the_output_is_freed_before_backward_and_the_input_after_it(name):
         gc.enable()
 
 
-@pytest.mark.parametrize("activation", [nn.ReLU(), nn.Tanh(), nn.SiLU(inplace=True)])
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.Tanh(), nn.ELU(inplace=True)])
 def test_an_activation_that_keeps_no_input_is_not_recomputed(activation):
     stock = mlp(activation).double()
     ours, report = patched_copy(stock, save_memory=True)

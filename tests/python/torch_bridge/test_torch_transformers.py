@@ -9,6 +9,7 @@ import transformers
 from transformers.activations import ACT2FN
 
 from nonlin.torch import patch, unpatch
+from nonlin.torch._patch import gates
 from patch_support import assert_same, patched_copy, sample, saved_bytes, stock_ops
 
 TANH_GELU = "gelu(approximate='tanh')"
@@ -89,6 +90,82 @@ def test_a_gated_mlp_is_fused(model_type, settings, detail):
     assert [detail in entry.detail for entry in report.fused] == [True], report
     assert any(op.endswith("glu") for op in stock_ops(ours, torch.ones(1, 4, dtype=torch.long)))
     assert_same_model(ours, stock)
+
+
+ROUTED = {"num_experts_per_tok": 2, "moe_intermediate_size": 24}
+ROUTERS = {
+    "mixtral": EXPERTS,
+    "qwen3_moe": ROUTED | {"num_experts": 4},
+    "deepseek_v3": ROUTED
+    | {"n_routed_experts": 4, "n_group": 1, "topk_group": 1, "first_k_dense_replace": 0}
+    | {"qk_rope_head_dim": 8, "q_lora_rank": 8, "kv_lora_rank": 8},
+    "gpt_oss": EXPERTS,
+    "llama4_text": {"num_local_experts": 2},
+}
+
+
+@pytest.mark.parametrize("implementation", ["eager", "grouped_mm", "batched_mm"])
+@pytest.mark.parametrize("model_type", ROUTERS)
+def test_experts_keep_only_their_gate_and_up(model_type, implementation):
+    stock = tiny(model_type, **ROUTERS[model_type])
+    stock.config._experts_implementation = implementation
+    ours, report = patched_copy(stock, save_memory=True)
+    assert any(entry.name.endswith(".experts") for entry in report.recomputed), report
+    assert_same_model(ours, stock)
+
+    def kept(width):
+        sizes = {"intermediate_size": width, "moe_intermediate_size": width}
+        model = tiny(model_type, **ROUTERS[model_type] | sizes)
+        model.config._experts_implementation = implementation
+        patch(model, save_memory=True)
+        return saved_bytes(model, torch.arange(32)[None])
+
+    # Two routed experts a token, and a shared one in these two. `batched_mm` copies the weights.
+    rows = 32 * (3 if model_type in ("deepseek_v3", "llama4_text") else 2)
+    copies = 32 * 2 * 3 * 16 * (implementation == "batched_mm" and model_type != "llama4_text")
+    assert kept(48) - kept(24) == 24 * 4 * (2 * rows + copies)
+
+
+LINEAR_ATTENTION = {
+    "num_hidden_layers": 2,
+    "layer_types": ["linear_attention", "full_attention"],
+    "num_experts": 4,
+    "shared_expert_intermediate_size": 8,
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 8,
+} | ROUTED
+
+
+@pytest.mark.parametrize(
+    ("model_type", "settings", "gone"),
+    [
+        ("mamba", {}, {"silu", "softplus"}),
+        ("mamba2", {"num_heads": 4, "n_groups": 1, "chunk_size": 4}, {"silu", "softplus"}),
+        ("qwen3_next", ROUTED | LINEAR_ATTENTION, {"silu", "softplus"}),
+        ("gemma2", {"attn_implementation": "eager"}, {"tanh", "gelu"}),
+    ],
+)
+def test_gates_and_bare_calls_outside_mlps_are_reached(model_type, settings, gone, monkeypatch):
+    monkeypatch.setattr(gates, "LEAST_SIGMOID", 1)
+    stock, tokens = tiny(model_type, **settings), torch.arange(3, 15).reshape(2, 6)
+    for name, weight in stock.named_parameters():
+        if "mixer" in name and weight.dim() > 1:
+            weight.detach().mul_(0.2)
+    ours, _ = patched_copy(stock, save_memory=True)
+    assert gone <= stock_ops(stock, tokens) and not gone & stock_ops(ours, tokens)
+    assert ("NonlinSigmoidGlu" in stock_ops(ours, tokens)) == (model_type == "qwen3_next")
+    assert_same_model(ours, stock)
+
+
+def test_gemmas_final_softcap_and_whispers_bare_gelu_are_reached():
+    gemma = transformers.Gemma2ForCausalLM(tiny("gemma2").config)
+    sizes = {"d_model": 12, "encoder_layers": 1, "max_source_positions": 8, "num_mel_bins": 4}
+    whisper = transformers.WhisperModel(transformers.WhisperConfig(**sizes)).encoder
+    for stock, x in ((gemma, torch.arange(6)[None]), (whisper, torch.randn(1, 4, 16))):
+        ours, report = patched_copy(stock, save_memory=True)
+        assert not report.skipped and not {"tanh", "gelu"} & stock_ops(ours, x)
+        torch.testing.assert_close(ours(x)[0], stock(x)[0])
+    assert [entry.name for entry in report.recomputed] == ["conv2", "layers.0.fc2"]
 
 
 def test_t5_still_casts_for_an_output_layer_kept_in_float32():

@@ -116,6 +116,8 @@ class Pointwise:
             ctx.mark_dirty(x)
             ctx.save_for_backward(x if copy is None else copy)
             ctx.params, ctx.keeps_output = params, copy is None
+            if copy is not None:  # The result can be had again. `mark_dirty` adds a version.
+                ctx.nonlin_call, ctx.nonlin_version = (self.exact, params, None), x._version + 1
             return x
 
         def backward(ctx: Any, grad: Tensor) -> Gradients:
@@ -138,7 +140,8 @@ class SecondOrder:
 
     def __init__(self, key: str, op: nonlin.Op, twin: TorchOp) -> None:
         self._key, self._twin, self._count = key, twin, len(op.inputs)
-        first, second = (name for name in op.passes if name != "forward")
+        ending = "_from_output" * (twin.saves == "output")
+        first, second = f"backward{ending}", f"double_backward{ending}"
         self.forward = self.exact = Kernel(
             key,
             op,

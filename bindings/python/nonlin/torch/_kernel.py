@@ -10,9 +10,10 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from nonlin import Argument, Pass
+from nonlin import Argument, Op, Pass
 from nonlin._infer import TensorType, output_types
 from nonlin.torch import _private
+from nonlin.torch._packed import packed_gradients
 from nonlin.torch._route import (
     AUTOGRAD,
     ENGINE,
@@ -118,6 +119,9 @@ class Kernel:
         self._dtype = dtype
         self._index = next((i for i, x in enumerate(engine.inputs) if x.dtype == "index"), None)
         self._data = [i for i, x in enumerate(engine.inputs) if x.role in ("data", "half")]
+        passes = engine.passes if isinstance(engine, Op) and not keeps_output else {}
+        self.with_value = passes.get("backward_and_value")
+        self._packable = passes.get("backward") if self._data == [0, 1] else None
         self.cache: dict[bytes, Any] = {}
         self._record = self._define_function(name)
         self._operator = define_operator(name, engine)
@@ -164,11 +168,32 @@ class Kernel:
         remember(self.cache, tensors, params + needs, function, rest)
         return function(*tensors, *rest)
 
+    def run_ahead(self, node: Any, grad: Tensor, saved: Tensors) -> Tensor | None:
+        """Work out what this kernel's node will give for `grad`, and return its result again."""
+        if not self._suits_engine(grad, saved):
+            return None
+        *gradients, result = self._run_backward(self.with_value, node, grad, saved)
+        node.nonlin_ahead = grad, grad._version, gradients
+        return result  # type: ignore[no-any-return]
+
+    def _suits_engine(self, grad: Tensor, saved: Tensors) -> bool:
+        agree = all(saved[i].dtype == grad.dtype for i in self._data)
+        return agree and route_of((grad, *saved)) == ENGINE
+
+    def _run_backward(self, engine: Any, node: Any, grad: Tensor, saved: Tensors) -> Any:
+        """A backward pass, which writes a packed input's gradient whole."""
+        rest = len(engine.outputs) - len(saved)
+        needs = (*node.needs_input_grad[: len(saved)], *[True] * rest)
+        parts = packed_gradients(node, grad) if self._packable else None
+        out = parts and (*parts, *[None] * (len(needs) - 2))
+        return engine(grad, *saved, *node.nonlin_call[1], out=out, needs=needs)
+
     def _standard_rule(self, saved: Tensors, cotangents: Tensors, params: Params, _: Needs) -> Any:
         return pull_back(lambda *tensors: self.standard(*tensors, *params), saved, cotangents)
 
     def _define_function(self, name: str) -> Any:
         rule, keeps_output, is_single = self.rule, self.keeps_output, len(self.engine.outputs) == 1
+        packable = self._packable
 
         def forward(ctx: Any, *arguments: Any) -> Any:
             tensors = arguments[:-1]
@@ -180,8 +205,15 @@ class Kernel:
             return result
 
         def backward(ctx: Any, *cotangents: Any) -> Gradients:
-            needs = ctx.needs_input_grad[:-1]
-            return *rule(ctx.saved_tensors, cotangents, ctx.nonlin_call[1], needs), None
+            needs, saved, grad = ctx.needs_input_grad[:-1], ctx.saved_tensors, cotangents[0]
+            if not is_dynamo_compiling():
+                ahead = ctx.__dict__.pop("nonlin_ahead", None)
+                if ahead and ahead[0] is grad and ahead[1] == grad._version:
+                    return *ahead[2], None
+                is_packed = packable and hasattr(ctx.next_functions[0][0], "nonlin_packing")
+                if is_packed and self._suits_engine(grad, saved):
+                    return *self._run_backward(packable, ctx, grad, saved), None
+            return *rule(saved, cotangents, ctx.nonlin_call[1], needs), None
 
         return autograd_function(name, forward, backward)
 

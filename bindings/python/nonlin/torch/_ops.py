@@ -139,6 +139,16 @@ def _gated(module: str, formula: Callable[..., Tensor]) -> TorchOp:
     return TorchOp(module, rounded_once)
 
 
+def _weighted(gated: TorchOp) -> TorchOp:
+    def standard(gate: Tensor, up: Tensor, weight: Tensor, dim: int, *params: Any) -> Tensor:
+        wide = gated.standard(_widened(gate), _widened(up), *params)
+        return (wide * _along(weight, gate, dim)).to(
+            gate.dtype if gate.is_floating_point() else wide.dtype
+        )
+
+    return TorchOp(gated.module, standard)
+
+
 # Autocast has been applied by now, so a row op's standard form pins its dtype.
 def _row(module: str, standard: Callable[..., Tensor], slope: Callable[..., Tensor]) -> TorchOp:
     return TorchOp(module, standard, False, "output", slope, "float32", contiguous=True)
@@ -212,4 +222,8 @@ TORCH_OPS: dict[str, TorchOp] = {
     "logsumexp": TorchOp(
         "LogSumExp", lambda x, dim: torch.logsumexp(_widened(x), dim), contiguous=True
     ),
+}
+TORCH_OPS |= {
+    f"weighted_{name}": _weighted(TORCH_OPS[name])
+    for name in ("swiglu", "geglu", "reglu", "sigmoid_glu", "clamped_swiglu")
 }

@@ -3,6 +3,7 @@
 Where a release lacks one of the functions, every call goes to PyTorch's own ops.
 """
 
+import functools
 import operator
 import warnings
 from collections.abc import Callable
@@ -35,6 +36,9 @@ enable_forward_mode = _find("autograd.forward_ad._set_fwd_grad_enabled")
 has_aten_kernel = _find("_C._dispatch_has_kernel_for_dispatch_key")
 destroy_library = _find("library.Library._destroy")
 allows_saved_tensor_hooks = _find("_C._autograd._saved_tensors_hooks_is_enabled")
+next_sequence_number = _find("_C._autograd._get_sequence_nr")
+will_run = _find("_C._will_engine_execute_node")
+_find("_C._autograd.SavedTensor.data")
 TRACED_TYPES = (
     _find("_subclasses.FakeTensor"),
     _find("_subclasses.functional_tensor.FunctionalTensor"),
@@ -118,13 +122,57 @@ def lay_out_as(x: Tensor, like: Tensor) -> None:
         x.as_strided_(like.shape, like.stride(), like.storage_offset())
 
 
-def plainly_saved(node: Any) -> tuple[Tensor, ...] | None:
-    """What an autograd node saved, unless hooks hold it, or it has been freed or changed."""
+def saved(node: Any, name: str) -> Any:
+    """What one of PyTorch's own autograd nodes saved under this name."""
+    return getattr(node, f"_saved_{name}")
+
+
+def saved_dim(node: Any, name: str) -> Any:
+    """A dimension or several. A negative one was saved as an unsigned number."""
+    found = saved(node, name)
+    signed = [(dim + 2**63) % 2**64 - 2**63 for dim in (found if type(found) is tuple else [found])]
+    return signed if type(found) is tuple else signed[0]
+
+
+def raw_saved(node: Any, name: str) -> Any:
+    """Its `SavedTensor`, which takes hooks."""
+    return getattr(node, f"_raw_saved_{name}")
+
+
+def every_raw_saved(node: Any) -> list[Any]:
+    """Those of any node; none, once they have been freed."""
     try:
-        hooked = any(saved.unpack_hook is not None for saved in node._raw_saved_tensors)
-        return None if hooked else node.saved_tensors
+        found = [getattr(node, name) for name in _raw_names(node.__class__)]
+    except RuntimeError:
+        return []
+    return [each for some in found for each in (some if type(some) is tuple else [some]) if each]
+
+
+@functools.lru_cache(1024)
+def _raw_names(node: type) -> list[str]:
+    return [name for name in dir(node) if name.startswith("_raw_saved_")]
+
+
+def plainly_saved(node: Any, name: str = "") -> tuple[Tensor, ...] | None:
+    """What a node saved, or one of those, unless hooks hold it or it has been freed or changed."""
+    try:
+        if any(
+            each.unpack_hook
+            for each in ([raw_saved(node, name)] if name else node._raw_saved_tensors)
+        ):
+            return None
+        return (saved(node, name),) if name else node.saved_tensors
     except RuntimeError:  # It has no other way to say so. Backward will, if it needs them.
         return None
+
+
+def result_of(node: Any) -> Any:
+    """What has the `shape` and `dtype` of a node's result."""
+    return node._input_metadata[0]
+
+
+def sequence_number(node: Any) -> int:
+    return node._sequence_nr()  # type: ignore[no-any-return]
 
 
 def is_called_plainly(module: nn.Module) -> bool:

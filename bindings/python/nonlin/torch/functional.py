@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from nonlin.torch._call import autocast_dtype, call, widening_key
+from nonlin.torch._gated import gated
 from nonlin.torch._head.functions import (
     cross_entropy,
     linear_cross_entropy,
@@ -230,31 +231,106 @@ def dyt(
     return call("dyt", (input, alpha, weight, bias), (dim,))
 
 
-def swiglu(gate: Tensor, up: Tensor) -> Tensor:
-    """silu(gate) up, rounded once."""
-    return call("swiglu", (gate, up))
+def swiglu(
+    gate: Tensor,
+    up: Tensor | None = None,
+    *,
+    packing: str | None = None,
+    weight: Tensor | float | None = None,
+) -> Tensor:
+    """silu(gate) up, rounded once. The other gated functions take the same keywords.
+
+    Args:
+        gate: The gate; or, with `packing`, the tensor that has both along its last dimension.
+        up: The other factor.
+        packing: "gate_up" or "up_gate" for two halves, "interleaved_gate_up" or
+            "interleaved_up_gate" for alternate columns. Backward writes one packed gradient.
+        weight: One more factor for each row, such as a router's, in the same pass.
+    """
+    return gated("swiglu", gate, up, (), packing, weight)
 
 
-def geglu(gate: Tensor, up: Tensor, approximate: str = "none") -> Tensor:
+def geglu(
+    gate: Tensor,
+    up: Tensor | None = None,
+    approximate: str = "none",
+    *,
+    packing: str | None = None,
+    weight: Tensor | float | None = None,
+) -> Tensor:
     """gelu(gate) up, rounded once."""
-    return call("geglu", (gate, up), (approximate,))
+    return gated("geglu", gate, up, (approximate,), packing, weight)
 
 
-def reglu(gate: Tensor, up: Tensor) -> Tensor:
+def reglu(
+    gate: Tensor,
+    up: Tensor | None = None,
+    *,
+    packing: str | None = None,
+    weight: Tensor | float | None = None,
+) -> Tensor:
     """relu(gate) up."""
-    return call("reglu", (gate, up))
+    return gated("reglu", gate, up, (), packing, weight)
 
 
-def sigmoid_glu(gate: Tensor, up: Tensor) -> Tensor:
+def sigmoid_glu(
+    gate: Tensor,
+    up: Tensor | None = None,
+    *,
+    packing: str | None = None,
+    weight: Tensor | float | None = None,
+) -> Tensor:
     """sigmoid(gate) up, rounded once."""
-    return call("sigmoid_glu", (gate, up))
+    return gated("sigmoid_glu", gate, up, (), packing, weight)
 
 
 def clamped_swiglu(
-    gate: Tensor, up: Tensor, alpha: float = 1.702, limit: float = 7.0, offset: float = 1.0
+    gate: Tensor,
+    up: Tensor | None = None,
+    alpha: float = 1.702,
+    limit: float = 7.0,
+    offset: float = 1.0,
+    *,
+    packing: str | None = None,
+    weight: Tensor | float | None = None,
 ) -> Tensor:
     """With g = min(gate, limit): g sigmoid(alpha g) (clamp(up, ±limit) + offset)."""
-    return call("clamped_swiglu", (gate, up), (alpha, limit, offset))
+    return gated("clamped_swiglu", gate, up, (alpha, limit, offset), packing, weight)
+
+
+def weighted_swiglu(gate: Tensor, up: Tensor, weight: Tensor | float, dim: int = 0) -> Tensor:
+    """`swiglu` times a weight for each index of `dim`."""
+    return call("weighted_swiglu", (gate, up, weight), (dim,))
+
+
+def weighted_geglu(
+    gate: Tensor, up: Tensor, weight: Tensor | float, dim: int = 0, approximate: str = "none"
+) -> Tensor:
+    """`geglu` times a weight for each index of `dim`."""
+    return call("weighted_geglu", (gate, up, weight), (dim, approximate))
+
+
+def weighted_reglu(gate: Tensor, up: Tensor, weight: Tensor | float, dim: int = 0) -> Tensor:
+    """`reglu` times a weight for each index of `dim`."""
+    return call("weighted_reglu", (gate, up, weight), (dim,))
+
+
+def weighted_sigmoid_glu(gate: Tensor, up: Tensor, weight: Tensor | float, dim: int = 0) -> Tensor:
+    """`sigmoid_glu` times a weight for each index of `dim`."""
+    return call("weighted_sigmoid_glu", (gate, up, weight), (dim,))
+
+
+def weighted_clamped_swiglu(
+    gate: Tensor,
+    up: Tensor,
+    weight: Tensor | float,
+    dim: int = 0,
+    alpha: float = 1.702,
+    limit: float = 7.0,
+    offset: float = 1.0,
+) -> Tensor:
+    """`clamped_swiglu` times a weight for each index of `dim`."""
+    return call("weighted_clamped_swiglu", (gate, up, weight), (dim, alpha, limit, offset))
 
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from nonlin.torch import functional as F
 from nonlin.torch._ops import TORCH_OPS
 
-__all__ = [*(op.module for op in TORCH_OPS.values()), "CrossEntropyLoss"]
+__all__ = [*dict.fromkeys(op.module for op in TORCH_OPS.values()), "CrossEntropyLoss"]
 
 
 class _TwinType(ABCMeta):
@@ -220,8 +220,8 @@ class Sine(_Activation):
 
 
 class SwiGLU(_Activation):
-    def forward(self, gate: Tensor, up: Tensor) -> Tensor:
-        return F.swiglu(gate, up)
+    def forward(self, gate: Tensor, up: Tensor, weight: Tensor | None = None) -> Tensor:
+        return F.swiglu(gate, up, weight=weight)
 
 
 class GeGLU(_Activation):
@@ -229,18 +229,18 @@ class GeGLU(_Activation):
         super().__init__()
         self.approximate = approximate
 
-    def forward(self, gate: Tensor, up: Tensor) -> Tensor:
-        return F.geglu(gate, up, self.approximate)
+    def forward(self, gate: Tensor, up: Tensor, weight: Tensor | None = None) -> Tensor:
+        return F.geglu(gate, up, self.approximate, weight=weight)
 
 
 class ReGLU(_Activation):
-    def forward(self, gate: Tensor, up: Tensor) -> Tensor:
-        return F.reglu(gate, up)
+    def forward(self, gate: Tensor, up: Tensor, weight: Tensor | None = None) -> Tensor:
+        return F.reglu(gate, up, weight=weight)
 
 
 class SigmoidGLU(_Activation):
-    def forward(self, gate: Tensor, up: Tensor) -> Tensor:
-        return F.sigmoid_glu(gate, up)
+    def forward(self, gate: Tensor, up: Tensor, weight: Tensor | None = None) -> Tensor:
+        return F.sigmoid_glu(gate, up, weight=weight)
 
 
 class ClampedSwiGLU(_Activation):
@@ -248,8 +248,8 @@ class ClampedSwiGLU(_Activation):
         super().__init__()
         self.alpha, self.limit, self.offset = alpha, limit, offset
 
-    def forward(self, gate: Tensor, up: Tensor) -> Tensor:
-        return F.clamped_swiglu(gate, up, self.alpha, self.limit, self.offset)
+    def forward(self, gate: Tensor, up: Tensor, weight: Tensor | None = None) -> Tensor:
+        return F.clamped_swiglu(gate, up, self.alpha, self.limit, self.offset, weight=weight)
 
 
 class LogSumExp(_Activation):

@@ -3,6 +3,7 @@
 from torch import nn
 
 from nonlin.torch._patch import methods, stored
+from nonlin.torch._patch.recompute import Saving
 from nonlin.torch._patch.report import PatchReport
 from nonlin.torch._patch.survey import Survey
 
@@ -17,8 +18,8 @@ def patch(
 
     Args:
         model: Any module, on any device.
-        save_memory: A Linear that follows an activation recomputes it during backward, instead of
-            saving its output.
+        save_memory: A Linear, a convolution or an expert that follows an activation recomputes
+            it during backward, instead of saving its output.
         define: Each other module whose `forward` is elementwise in its input and its own
             Parameters becomes a defined op.
         loss: A language model that is given labels takes its loss by `linear_cross_entropy`. The
@@ -31,8 +32,9 @@ def patch(
     _require_module("patch", model)
     unpatch(model)
     survey = Survey(model, save_memory, define, loss)
-    for (_, name), (module, plan) in survey.changes.items():
-        methods.install(module, name, plan is None, plan, define)
+    for key, (module, plan) in survey.changes.items():
+        saving = survey.savings.get(key, Saving.NONE)
+        methods.install(module, key[1], plan is None, plan, define, saving)
     return survey.report
 
 

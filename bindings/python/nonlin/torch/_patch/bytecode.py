@@ -15,6 +15,7 @@ from typing import Any
 
 IS_UNDERSTOOD = sys.implementation.name == "cpython" and sys.version_info < (3, 15)
 
+_NULL_IS_LAST = sys.version_info >= (3, 13)  # Of the two slots that a call takes for its callee.
 _JUMPS = frozenset(dis.hasjrel)
 _INERT = ("EXTENDED_ARG", "NOP", "PRECALL", "RESUME")
 # The instructions of expressions and assignments, which neither branch nor copy a value.
@@ -30,6 +31,7 @@ _STRAIGHT = (
     "UNARY_",
     "UNPACK_",
 )
+SUBSCRIPTS = ("BINARY_SUBSCR", "BINARY_SLICE", "[]")
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -61,6 +63,8 @@ class Flow:
         self.operations: list[Value] = []
         self.results: list[Value] = []  # Of those, and of every other instruction.
         self.returns: list[Value] = []
+        # The loads of a plain name that start a callee, whatever the form of the call.
+        self.callee_loads: list[tuple[int, Value]] = []
         arguments = code.co_varnames[: code.co_argcount]
         self._locals = {name: Value(path=("argument", i)) for i, name in enumerate(arguments)}
         # By name and by position.
@@ -72,6 +76,16 @@ class Flow:
                 if step.is_jump_target:
                     self._stack.clear()
                 self._read(index, step)
+                if self._stack and self._starts_callee(index):
+                    self.callee_loads.append((index, self._stack[-1]))
+
+    def _starts_callee(self, index: int) -> bool:
+        step, steps = self._steps[index], self._steps
+        if step.opname == "LOAD_GLOBAL" and _pushes_null(step):
+            return True
+        beside = steps[index + 1 : index + 2] if _NULL_IS_LAST else steps[index - 1 : index]
+        is_load = step.opname == "LOAD_GLOBAL" or step.opname.startswith("LOAD_FAST")
+        return is_load and [each.opname for each in beside] == ["PUSH_NULL"]
 
     def _pop(self, count: int = 1) -> list[Value]:
         return [self._stack.pop() if self._stack else Value() for _ in range(count)][::-1]
@@ -117,7 +131,7 @@ class Flow:
             effect = dis.stack_effect(step.opcode, step.arg, jump=False)
             touched = max(0, -effect) + 1
             sources, name = tuple(self._pop(touched)), step.argrepr if name == "BINARY_OP" else name
-            made = [Value(opname=name, sources=sources) for _ in range(touched + effect)]
+            made = [Value(index, opname=name, sources=sources) for _ in range(touched + effect)]
             self._stack += made
             self.results += made
 
@@ -183,13 +197,13 @@ def _cache_sizes(code: CodeType) -> dict[str, int]:
 
 _CACHES = _cache_sizes((lambda x: x(x.a)).__code__)
 _CALL_ON_TOP = [("SWAP", 2), *[("PRECALL", 0)] * (sys.version_info < (3, 12)), ("CALL", 0)]
-_ADD_NULL = [("PUSH_NULL", 0), *[("SWAP", 2)] * (sys.version_info < (3, 13))]
+_ADD_NULL = [("PUSH_NULL", 0), *[("SWAP", 2)] * (not _NULL_IS_LAST)]
 
 
 def with_hooks(code: CodeType, hooks: Mapping[int, Callable[[Any], Any]]) -> CodeType:
     """Return the code with a hook at each of some instructions, by their `Value.index`.
 
-    At a callee's load, `hook(callee)` takes its place. At a product, `hook((a, b))` does.
+    At a callee's load, `hook(callee)` takes its place. At an operator, `hook((a, b))` does.
     """
     caches, constants, steps = (
         _CACHES | _cache_sizes(code),
@@ -207,7 +221,7 @@ def with_hooks(code: CodeType, hooks: Mapping[int, Callable[[Any], Any]]) -> Cod
         name, arg = step.opname, step.arg or 0
         new = [(name, arg)] * (name != "EXTENDED_ARG")
         if index in hooks:
-            if name == "BINARY_OP":
+            if name == "BINARY_OP" and step.argrepr not in SUBSCRIPTS:
                 new = [("BUILD_TUPLE", 2)]
             elif _pushes_null(step):
                 new = [("LOAD_ATTR", arg) if name == "LOAD_METHOD" else (name, arg - 1)]

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from nonlin.torch._call import BUILT_IN_OPS, OPS, call
+from nonlin.torch._packed import PACKINGS, Packing, unpack
 from nonlin.torch._patch.report import Skip
-from nonlin.torch._patch.tracing import POINTWISE, SPLITS, Guards, Result, Step, Tracer, part
+from nonlin.torch._patch.tracing import POINTWISE, Guards, Result, Step, Tracer, part
 from nonlin.torch._route import PLAIN_TYPES, STANDARD, route_of
 
 # (relative, absolute). The first admits a constant written to eight digits, but no epsilon guard.
@@ -37,7 +38,7 @@ class Formula:
     params: tuple[Any, ...]
     inplace: bool = False
     exact_tails: bool = False
-    split: str | None = None  # Where the gate lies in the input of a gated op.
+    split: Packing | None = None  # Where the gate lies in the input of a gated op.
     keeps_input: bool = True  # Whether the original does, for backward.
     copies_input: bool = False  # Where only nonlin's op would, the caller may yet change it.
     is_widened: bool = False
@@ -58,7 +59,7 @@ class Formula:
             x = x.float()
         elif self.copies_input and x.requires_grad and torch.is_grad_enabled():
             x = x.clone()
-        inputs = (x,) if self.split is None else SPLITS[self.split](x)
+        inputs = (x,) if self.split is None else unpack(x, self.split)
         return call(self.op, inputs, self.params, self.inplace, self.exact_tails)
 
     def describe(self, op: str | None = None) -> str:
@@ -129,7 +130,7 @@ def _search(steps: tuple[Step, ...]) -> Formula | str:
         return reason
     for formula in _candidates(is_gated, constants, reference.is_in_place):
         # A product's absolute error grows with its other factor.
-        scale = 1 + SPLITS[formula.split](x)[1].abs() if formula.split else 1
+        scale = 1 + unpack(x, formula.split)[1].abs() if formula.split else 1
         if not _close(formula.run(x.clone()) / scale, reference.y / scale, _VALUE_TOLERANCE):
             continue
         if len(steps) > 1 and not _keeps_the_rest(formula, steps):
@@ -196,7 +197,7 @@ def _candidates(is_gated: bool, constants: Sequence[float], inplace: bool) -> It
         options = [[p.default] if is_default else p.choices or numbers for p in op.params]
         for values in itertools.product(*options):
             if not op.refusal(False, *values):
-                for split in SPLITS if is_gated else [None]:
+                for split in PACKINGS.values() if is_gated else [None]:
                     yield Formula(name, values, inplace, split=split)
 
 

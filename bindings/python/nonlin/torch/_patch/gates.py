@@ -15,14 +15,23 @@ from torch.autograd.graph import saved_tensors_hooks
 
 from nonlin.torch import _private
 from nonlin.torch._call import call
+from nonlin.torch._patch import recipes, recompute
 from nonlin.torch._patch.formulas import Formula
+from nonlin.torch._patch.softcaps import Capping
 from nonlin.torch._route import STANDARD, route_of
 
-_GATED = {"silu": "swiglu", "gelu": "geglu", "relu": "reglu"}
+_GATED = {"silu": "swiglu", "gelu": "geglu", "relu": "reglu", "sigmoid": "sigmoid_glu"}
+# A smaller sigmoid, as in a recurrent cell, is quicker in PyTorch's two ops.
+LEAST_SIGMOID = 1 << 14
 
 
 def gated_op(formula: Formula) -> str | None:
     return None if formula.inplace else _GATED.get(formula.op)
+
+
+def is_worth_fusing(gate: Tensor) -> bool:
+    """Of a sigmoid. It fills its slot with its result, so it is never fused under hooks."""
+    return gate.numel() >= LEAST_SIGMOID and not _private.saved_tensor_hooks()
 
 
 class Waiting:
@@ -96,9 +105,17 @@ def activate(formula: Formula, gate: Tensor) -> Any:
 
 def multiply(factors: tuple[Any, Any]) -> Any:
     left, right = factors
-    if type(left) is Waiting:
+    if type(left) in (Waiting, Capping):
         return left.times(right, True)
-    return right.times(left, False) if type(right) is Waiting else left * right
+    return right.times(left, False) if type(right) in (Waiting, Capping) else left * right
+
+
+def multiply_and_save(factors: tuple[Any, Any]) -> Any:
+    """Under `save_memory`, a product that is not fused does not keep the activation's result."""
+    result = multiply(factors)
+    if recompute.is_active():
+        recipes.recipe_of(result)
+    return result
 
 
 def _pack(hooks: Any, tensor: Tensor) -> Any:

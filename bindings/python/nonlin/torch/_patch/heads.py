@@ -16,13 +16,12 @@ from torch.nn import functional as F
 from nonlin.torch import _private
 from nonlin.torch._head.deferred import LOOKS, STEPS
 from nonlin.torch._patch import bytecode
-from nonlin.torch._patch.bytecode import Value
+from nonlin.torch._patch.bytecode import SUBSCRIPTS, Value
 from nonlin.torch._patch.losses import classes_of
 from nonlin.torch._patch.report import Skip
 from nonlin.torch._route import PLAIN_TYPES
 
 _LABELS = re.compile(r"(^|_)(labels?|targets?|tgt)(_ids)?$|^y$")
-_SUBSCRIPTS = ("BINARY_SUBSCR", "BINARY_SLICE", "[]")
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _DEPTH = 4  # Of the calls that are followed.
 _FEWEST_WORDS = 16
@@ -166,11 +165,11 @@ class _Code:
                 uses.readers += [value.opname] * (not is_step)
             else:
                 is_read = any(id(each) in logits for each in value.sources)
-                is_step = is_read and value.opname in _SUBSCRIPTS
+                is_step = is_read and value.opname in SUBSCRIPTS
                 is_step = is_step and self._are_numbers(value.sources[1:])
-                is_operator = value.opname in _SUBSCRIPTS or not value.opname[:1].isalpha()
+                is_operator = value.opname in SUBSCRIPTS or not value.opname[:1].isalpha()
                 if is_read and is_operator and not is_step:
-                    uses.readers.append("[]" if value.opname in _SUBSCRIPTS else value.opname)
+                    uses.readers.append("[]" if value.opname in SUBSCRIPTS else value.opname)
             if is_step:
                 logits.add(id(value))
         uses.is_returned = any(id(each) in logits for each in self.flow.returns)

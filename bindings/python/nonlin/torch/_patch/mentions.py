@@ -78,8 +78,22 @@ activations_in: Callable[[type], list[str]] = functools.lru_cache(1024)(_read_ac
 
 
 def may_write_unseen(module: nn.Module) -> bool:
-    methods = _methods_of(type(module))
-    return any(methods[name] & {"data", "numpy"} for name in running_methods(type(module)))
+    """Whether its code may take the `.data` or `.numpy()` of an activation."""
+    return _may_write_unseen(type(module))
+
+
+def _read_unseen_writes(cls: type) -> bool:
+    functions, methods = _read_functions(cls), _methods_of(cls)
+    for name in running_methods(cls):
+        # Such as LoRA's `unmerge`, which is given no tensor.
+        is_on_weights = all(len(inspect.signature(f).parameters) == 1 for f in functions[name])
+        is_on_weights = is_on_weights and any("weight" in each for each in methods[name])
+        if methods[name] & {"data", "numpy"} and not is_on_weights:
+            return True
+    return False
+
+
+_may_write_unseen: Callable[[type], bool] = functools.lru_cache(1024)(_read_unseen_writes)
 
 
 def running_methods(cls: type) -> list[str]:

@@ -1,7 +1,7 @@
 """A patched module keeps its class, and has a bound method as an attribute in front of its own.
 
 Users' pickles name `restore` and `Patch`, so later releases must keep both. Format 2 stores only
-which methods were patched, and format 3 also whether each may define an op or take a loss. What
+which methods were patched, and format 3 also the options of each. What
 changes in them is found again after loading.
 """
 
@@ -15,9 +15,10 @@ from torch import Tensor, nn
 from torch.compiler import is_compiling, is_dynamo_compiling, is_exporting
 
 from nonlin.torch import _private
-from nonlin.torch._patch import recompute
+from nonlin.torch._patch import recipes, recompute
 from nonlin.torch._patch.marks import RECORD
 from nonlin.torch._patch.plans import TWINS, Patch, Plan
+from nonlin.torch._patch.recompute import Saving
 from nonlin.torch._private import dynamo_callback, has_function_mode
 
 VERSION = 3
@@ -28,12 +29,12 @@ _KEPT_WHEN_COMPILING = ("mish", "softplus", "elu", "celu", "selu", "logsigmoid")
 
 
 @functools.lru_cache(maxsize=4096)
-def _stand_in(original: Any, name: str, is_linear: bool) -> Any:
+def _stand_in(original: Any, name: str, is_layer: bool) -> Any:
     """The function that stands in front of a class's, and looks like it."""
 
     def method(module: Any, /, *args: Any, **kwargs: Any) -> Any:
         if is_dynamo_compiling():
-            return _compiled(module, getattr(type(module), name), is_linear, args, kwargs)
+            return _compiled(module, getattr(type(module), name), is_layer, args, kwargs)
         if dynamo_callback():  # It compiles each function that is called from here.
             return getattr(type(module), name)(module, *args, **kwargs)
         if _references(module.__dict__) > _UNSHARED:
@@ -41,22 +42,25 @@ def _stand_in(original: Any, name: str, is_linear: bool) -> Any:
         function, patch = getattr(type(module), name), module.__dict__.get(RECORD, {}).get(name)
         if patch is None or (has_function_mode() and _is_overridden()):
             return function(module, *args, **kwargs)
+        if is_layer:
+            result = recompute.run_layer(module, function, args, kwargs, patch.saving)
+        elif (plan := patch.plan_for(module, function)) is None:
+            result = function(module, *args, **kwargs)
+        elif patch.saving == Saving.CONSUMER:
+            result = recompute.run_consumer(plan.run, module, args, kwargs)
+        else:
+            result = plan.run(module, args, kwargs)
         # A hook may write through `.data`, which leaves no trace: nothing near one is recomputed.
-        if is_linear:
-            with recompute.instead_of_saving(
-                args[0] if args and not module._forward_pre_hooks else None
-            ):
-                return function(module, *args, **kwargs)
-        plan = patch.plan_for(module, function)
-        result = plan.run(module, args, kwargs) if plan else function(module, *args, **kwargs)
         if module.__dict__["_forward_hooks"]:
-            recompute.forbid(result)
+            recipes.forbid(result)
+        elif patch.saving:
+            recipes.watch(result)
         return result
 
     # Dynamo keeps a few compiled forms for each code object, so methods must not share one.
     method.__code__ = method.__code__.replace()
     functools.update_wrapper(method, original, updated=())
-    vars(method).update({RECORD: (name, is_linear), "__signature__": inspect.signature(method)})
+    vars(method).update({RECORD: (name, is_layer), "__signature__": inspect.signature(method)})
     return method
 
 
@@ -83,11 +87,11 @@ def _called_instead(module: nn.Module, name: str) -> Any:
     return called
 
 
-def _compiled(module: nn.Module, function: Any, is_linear: bool, args: Any, kwargs: Any) -> Any:
+def _compiled(module: nn.Module, function: Any, is_layer: bool, args: Any, kwargs: Any) -> Any:
     if is_exporting():
         _private.restore_path(module)
     elif hasattr(module, RECORD) and len(args) == 1 and isinstance(args[0], Tensor):
-        if is_linear:
+        if is_layer and not isinstance(module, recompute.OTHER_LAYERS):
             _private.ask_compiler_to_recompute(args[0])
         elif function in TWINS and TWINS[function].op in _KEPT_WHEN_COMPILING and args[0].is_cpu:
             return TWINS[function].forward(module, args[0])
@@ -103,7 +107,7 @@ def _is_overridden() -> bool:
 
 
 def _places(module: nn.Module) -> dict[str, tuple[str, bool]]:
-    """By attribute: the name of the method that it stands for, and whether as a Linear's."""
+    """By attribute: the name of the method that it stands for, and whether as a layer's."""
     bound = {key: each for key, each in vars(module).items() if type(each) is MethodType}
     marks = {key: getattr(each, "__dict__", {}).get(RECORD) for key, each in bound.items()}
     # `functools.wraps` copies the mark to other tools' wrappers.
@@ -113,9 +117,9 @@ def _places(module: nn.Module) -> dict[str, tuple[str, bool]]:
 
 
 def _bind(module: nn.Module, places: dict[str, tuple[str, bool]]) -> None:
-    for key, (name, is_linear) in places.items():
+    for key, (name, is_layer) in places.items():
         original = getattr(type(module), name)
-        vars(module)[key] = MethodType(_stand_in(original, name, is_linear), module)
+        vars(module)[key] = MethodType(_stand_in(original, name, is_layer), module)
     vars(module).update({name: MethodType(each, module) for name, each in _ESCORTS.items()})
 
 
@@ -126,9 +130,7 @@ def __reduce_ex__(module: nn.Module, protocol: Any) -> Any:
     places = _places(module)
     if rest and type(rest[0]) is dict:
         rest[0] = {k: v for k, v in rest[0].items() if k not in (*places, *_ESCORTS, RECORD)}
-    options = {
-        name: (each.define, each.loss) for name, each in vars(module).get(RECORD, {}).items()
-    }
+    options = {name: each.options for name, each in vars(module).get(RECORD, {}).items()}
     return restore, (VERSION, options, places, make, arguments), *rest
 
 
@@ -179,10 +181,15 @@ def place_of(module: nn.Module, name: str) -> str | None:
 
 
 def install(
-    module: nn.Module, name: str, is_linear: bool, plan: Plan | None, define: bool = False
+    module: nn.Module,
+    name: str,
+    is_layer: bool,
+    plan: Plan | None,
+    define: bool = False,
+    saving: int = Saving.NONE,
 ) -> None:
-    _bind(module, {place_of(module, name) or name: (name, is_linear)})
-    patch = Patch(name, plan, define, loss=bool(plan and plan.head))
+    _bind(module, {place_of(module, name) or name: (name, is_layer)})
+    patch = Patch(name, plan, define, bool(plan and plan.head), saving)
     vars(module)[RECORD] = vars(module).get(RECORD, {}) | {name: patch}
     for option in _options(module):
         vars(module).setdefault(option, _OPTIONS[option])

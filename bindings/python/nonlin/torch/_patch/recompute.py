@@ -1,102 +1,97 @@
-"""`save_memory`: a Linear keeps the way to its input instead of the input.
+"""`save_memory`: a layer keeps the way to its input instead of the input.
 
-The input's own autograd node says which op made it, and from what. While the Linear runs, a
-saved-tensor hook swaps the input for that recipe. The graph is untouched, so derivatives of every
-order stay as they were. Under anyone else's hooks, such as a checkpoint's, it stands aside.
+The layer runs as it always does. Afterwards, what its matrix products and convolutions saved is
+swapped for a recipe, where there is one. The graph is untouched, so derivatives of every order stay
+as they were. Under anyone else's saved-tensor hooks, such as a checkpoint's, it stands aside.
 """
 
-import contextlib
+import enum
 import functools
-import weakref
+import re
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from nonlin import Op
 from nonlin.torch import _private
-from nonlin.torch._kernel import Kernel
+from nonlin.torch._patch import linear, recipes
 
-_Thunk = Callable[[], Tensor]
-
-
-def forbid(result: Any) -> None:
-    """Have a result saved as it is."""
-    whole = result if type(result) is not Tensor or result._base is None else result._base
-    node = whole.grad_fn if type(whole) is Tensor else None
-    if hasattr(node, "nonlin_call"):
-        node.nonlin_is_exposed = True  # type: ignore[union-attr]
-
-
-def instead_of_saving(x: Any) -> contextlib.AbstractContextManager[None]:
-    """A context in which autograd saves `x` as its recipe, if it has one."""
-    whole = x if type(x) is not Tensor or x._base is None else x._base
-    node: Any = whole.grad_fn if type(whole) is Tensor and torch.is_grad_enabled() else None
-    kernel, params, _ = getattr(node, "nonlin_call", (None, None, None))
-    if kernel is None or not is_repeatable(kernel) or hasattr(node, "nonlin_is_exposed"):
-        return contextlib.nullcontext()
-    if _private.saved_tensor_hooks() or _private.is_transformed():
-        return contextlib.nullcontext()
-    if not _private.allows_saved_tensor_hooks() or (inputs := _private.plainly_saved(node)) is None:
-        return contextlib.nullcontext()
-    # A weight may be a shard again by the Linear's backward, or even by now: its copy is kept.
-    pairs = list(zip(inputs, (each.role == "weight" for each in kernel.engine.inputs), strict=True))
-    if any(is_weight and not each.untyped_storage().nbytes() for each, is_weight in pairs):
-        return contextlib.nullcontext()
-    kept = [_kept(each.detach().clone() if is_weight else each) for each, is_weight in pairs]
-    # Autograd keeps the hooks until backward, so they must not keep the result alive.
-    recipe = functools.partial(_recompute, kernel, params, kept)
-    pack = functools.partial(_pack, weakref.ref(whole), [recipe])
-    return _Hooks(pack, lambda thunk: thunk())
+# The nodes of matrix products and convolutions, PyTorch's or a library's.
+_LAYER_NODES = re.compile(r"(?i)^(add|b|badd)?b?mm|grouped_?mm|convolution|linear|matmul")
+# These hooks only make a layer's weight.
+_WEIGHT_HOOKS = (
+    "torch.nn.utils.weight_norm",
+    "torch.nn.utils.spectral_norm",
+    "torch.nn.utils.prune",
+)
+CONVOLUTIONS: tuple[type, ...] = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+CONVOLUTIONS += (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
+DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
+OTHER_LAYERS = CONVOLUTIONS + DROPOUTS  # Than Linears.
 
 
-def is_repeatable(kernel: Kernel) -> bool:
-    """Whether its result can be had again from what it keeps."""
-    return isinstance(kernel.engine, Op) and not kernel.keeps_output
+class Saving(enum.IntEnum):
+    """A patched method's part in it. Pickles store the numbers."""
+
+    NONE = 0
+    SOURCE = 1  # It may make an activation's result.
+    CONSUMER = 2  # It may also pass one to a matrix product, as experts do.
+    SOLE_LINEAR = 3  # It is a Linear, and all that takes its input.
 
 
-class _Hooks(torch.autograd.graph.saved_tensors_hooks):
-    def __exit__(self, *exception: object) -> None:
-        super().__exit__(*exception)
-        # Nor the op's inputs, if the Linear saved nothing.
-        self.pack_hook.args[1].clear()  # type: ignore[attr-defined]
+def is_active() -> bool:
+    if not torch.is_grad_enabled() or _private.saved_tensor_hooks() or _private.is_transformed():
+        return False
+    return bool(_private.allows_saved_tensor_hooks())
 
 
-def _pack(result: weakref.ref[Tensor], recipe: list[Any], tensor: Tensor) -> _Thunk:
-    whole = result()
-    if whole is None or not (tensor is whole or tensor._base is whole):
-        return _kept(tensor)
-    if whole._version != 0 or tensor.dtype != whole.dtype:
-        return _kept(tensor)
-    return functools.partial(
-        recipe[0], whole.stride(), tensor.shape, tensor.stride(), tensor.storage_offset()
-    )
+def has_pre_hooks(module: nn.Module) -> bool:
+    """A hook may write through `.data`, which leaves no trace."""
+    hooks = module._forward_pre_hooks.values()
+    return any(type(each).__module__ not in _WEIGHT_HOOKS for each in hooks)
 
 
-def _recompute(
-    kernel: Kernel, params: Any, inputs: list[_Thunk], strides: Any, *view: Any
-) -> Tensor:
-    with torch.no_grad():
-        result: Tensor = kernel.call(tuple(each() for each in inputs), params)
-        if result.stride() != strides:  # The routes may lay a sparse input's result out otherwise.
-            result = result.new_empty_strided(result.shape, strides).copy_(result)
-        return result.as_strided(*view)
+def run_layer(module: nn.Module, function: Any, args: Any, kwargs: Any, saving: int) -> Any:
+    """A Linear, a convolution or a dropout."""
+    x = args[0] if args else None
+    if type(x) is not Tensor or x.grad_fn is None or not is_active():
+        return function(module, *args, **kwargs)
+    if has_pre_hooks(module):
+        recipes.forbid(x)
+    recipe = recipes.recipe_of(x)
+    if recipe is None:
+        return function(module, *args, **kwargs)
+    is_sole = saving == Saving.SOLE_LINEAR and len(args) + len(kwargs) == 1
+    if is_sole and (result := linear.run(module, function, x, recipe)) is not None:
+        return result
+    result = run_consumer(function, module, *args, **kwargs)
+    recipes.recipe_of(result)  # A dropout's noise shrinks, even if the next layer saves nothing.
+    return result
 
 
-def _kept(tensor: Tensor) -> _Thunk:
-    """Saves a tensor as autograd would have. A leaf stays itself, as its `.data` may be swapped."""
-    return functools.partial(
-        _unchanged, tensor if tensor.is_leaf else tensor.detach(), tensor._version
-    )
+def run_consumer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call the function, and then swap what its new nodes saved."""
+    start = _private.next_sequence_number()
+    result = function(*args, **kwargs)
+    if not is_active():
+        return result
+    results = result if type(result) in (tuple, list) else [result]
+    pending = [each.grad_fn for each in results if type(each) is Tensor]
+    seen = set()
+    while pending:
+        node = pending.pop()
+        if node is None or node in seen or _private.sequence_number(node) < start:
+            continue
+        seen.add(node)
+        pending += [source for source, _ in node.next_functions]
+        for saved in _private.every_raw_saved(node) if _is_layer(type(node)) else ():
+            recipe = None if saved.unpack_hook else recipes.recipe_of(saved.data)
+            if recipe and recipe.passes:
+                recipes.swap(saved, recipe)
+    return result
 
 
-def _unchanged(tensor: Tensor, version: int) -> Tensor:
-    """Autograd leaves its version check to whoever installs hooks. Compiled autograd has none."""
-    if not torch.compiler.is_dynamo_compiling() and tensor._version != version:
-        raise RuntimeError(
-            "one of the variables needed for gradient computation has been modified by an inplace "
-            f"operation: a tensor of shape {list(tensor.shape)}, kept for a Linear under "
-            f"save_memory=True, is at version {tensor._version}; expected version {version}"
-        )
-    return tensor
+@functools.lru_cache(1024)
+def _is_layer(node: type) -> bool:
+    return bool(_LAYER_NODES.search(node.__name__)) and not node.__name__.startswith("Nonlin")

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from nonlin.torch import functional
 from nonlin.torch._call import BUILT_IN_OPS
 from nonlin.torch._function import Function
+from nonlin.torch._packed import PACKINGS
 from nonlin.torch._patch.report import Skip
 
 ACTIVATIONS = frozenset(name for name, op in BUILT_IN_OPS.items() if op.is_pointwise)
@@ -39,14 +40,6 @@ _IMPURE_INSTRUCTIONS = {
 }
 PLAIN = (type(None), bool, int, float, str)
 _ABSENT = object()
-
-# By where a gate lies in a packed tensor: (gate, up).
-SPLITS: dict[str, Callable[[Tensor], Any]] = {
-    "first half": lambda x: x.chunk(2, -1),
-    "second half": lambda x: x.chunk(2, -1)[::-1],
-    "even columns": lambda x: x.unflatten(-1, (x.shape[-1] // 2, 2)).unbind(-1),  # type: ignore[no-untyped-call]
-    "odd columns": lambda x: SPLITS["even columns"](x)[::-1],
-}
 
 
 class Result(NamedTuple):
@@ -80,7 +73,8 @@ class Guards(list[tuple[Any, Any, str, Any]]):
 
 
 def part(x: Tensor, split: str) -> Any:
-    return SPLITS[split](x)[0]
+    packing = PACKINGS[split]
+    return packing.parts(x)[packing.has_up_first]
 
 
 def _refuse(reason: str) -> Callable[..., NoReturn]:
@@ -198,7 +192,7 @@ class Tracer:
         return functools.partial(self.record, method, x)
 
     def index(self, x: Symbol, index: Any) -> Any:
-        for split, starts in (("even columns", (None, 0)), ("odd columns", (1,))):
+        for split, starts in (("interleaved_gate_up", (None, 0)), ("interleaved_up_gate", (1,))):
             if index in [(..., slice(start, None, 2)) for start in starts]:
                 return self.record(part, x, split)
         raise Skip("it indexes a tensor")
@@ -235,7 +229,7 @@ class Tracer:
     def chunk(self, x: Symbol, chunks: int, dim: int = 0) -> Any:
         if (chunks, dim) != (2, -1):
             raise Skip("it does not halve the last dimension")
-        return self.record(part, x, "first half"), self.record(part, x, "second half")
+        return self.record(part, x, "gate_up"), self.record(part, x, "up_gate")
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if id(function) in POINTWISE:
