@@ -11,6 +11,8 @@ from tqdm import tqdm
 
 import nonlin
 from nonlin_bench import options, report
+from nonlin_bench.architectures import suite as architectures
+from nonlin_bench.architectures.catalogue import ARCHITECTURES
 from nonlin_bench.defined import suite as defined
 from nonlin_bench.defined.targets import ROWS
 from nonlin_bench.head import suite as head
@@ -29,7 +31,15 @@ _ROUNDS = 9
 # The options that choose rows. Each kind of suite takes some of them.
 _FILTERS = ("parts", "jobs", "models", *kernels.DEFAULTS, "peers")
 # The suites that run through PyTorch's autograd, and whose rows `--jobs` names.
-_JOB_SUITES = {"training": training, "defined": defined, "head": head}
+_JOB_SUITES = {
+    "training": training,
+    "defined": defined,
+    "head": head,
+    "architectures": architectures,
+}
+_JOBS = list(
+    dict.fromkeys([*TARGETS, *ROWS["cpu"], *ROWS["cuda"], *HEAD_ROWS["cpu"], *ARCHITECTURES])
+)
 
 
 def _numbers(convert: Callable[[str], float]) -> Callable[[str], list[Any]]:
@@ -55,8 +65,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--jobs",
-        type=options.names(list(TARGETS | ROWS["cpu"] | ROWS["cuda"] | HEAD_ROWS["cpu"])),
-        help="the training, defined or head suite's, such as lista, defined-snake or log-prob",
+        type=options.names(_JOBS),
+        help=f"rows of the suites {', '.join(_JOB_SUITES)}, such as lista or qwen3",
     )
     add(
         "--models",
@@ -89,7 +99,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--threads",
         type=_numbers(_thread_count),
-        help="such as 1,all (default: 1; the head suite's: all)",
+        help="such as 1,all (default: 1; head and architectures: all)",
     )
     add("--sigmas", type=_numbers(float), help="the inputs' standard deviations (default: 1)")
     add(
@@ -100,7 +110,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--rehearse",
         action="store_true",
-        help="run CUDA's, training, defined or head rows small, on the CPU, with no verdict",
+        help="run CUDA's rows, or those that --jobs can name, small, on the CPU, with no verdict",
     )
     add(
         "--rounds",
@@ -116,7 +126,7 @@ def _plan(args: argparse.Namespace) -> Plan:
     if args.parts and args.suite != "peers":
         raise argparse.ArgumentError(None, "--parts needs --suite peers")
     if args.jobs and args.suite not in _JOB_SUITES:
-        raise argparse.ArgumentError(None, "--jobs needs --suite training, defined or head")
+        raise argparse.ArgumentError(None, f"--jobs needs --suite {' or '.join(_JOB_SUITES)}")
     if args.models and args.suite != "onnx-models":
         raise argparse.ArgumentError(None, "--models needs --suite onnx-models")
     if args.suite is None or args.suite in SUITES:
@@ -161,6 +171,8 @@ def _table(results: Record) -> str:
     first: Record = next(iter(results["rows"]), {})
     if "job" in first:
         return training.table(results)
+    if "architecture" in first:
+        return architectures.table(results)
     if "peak_bytes" in first:
         return head.table(results)
     if "built_in" in first:

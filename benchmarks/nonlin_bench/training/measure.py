@@ -26,7 +26,7 @@ def check_agreement(ours: Runner, stock: Runner) -> None:
             raise RuntimeError(f"nonlin's results differ from PyTorch's by {error:.2g}")
 
 
-def _until_the_gpu_is_done(call: Callable[[], Any], calls: int) -> float:
+def until_the_gpu_is_done(call: Callable[[], Any], calls: int) -> float:
     torch.cuda.synchronize()
     return wall_clock(call, calls) + wall_clock(torch.cuda.synchronize, 1)
 
@@ -34,7 +34,7 @@ def _until_the_gpu_is_done(call: Callable[[], Any], calls: int) -> float:
 def measure(name: str, rounds: int, tiny: bool, device: str = "cpu") -> dict[str, Any]:
     """Times and weighs nonlin's version, and the fastest of the stock ones."""
     job = jobs.build(name, tiny, device)
-    stopwatch = wall_clock if device == "cpu" else _until_the_gpu_is_done
+    stopwatch = wall_clock if device == "cpu" else until_the_gpu_is_done
     uses_onednn = torch.backends.mkldnn.enabled
     try:
         for version in job.stock.values():

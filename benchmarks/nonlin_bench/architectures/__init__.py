@@ -1,0 +1,1 @@
+"""The architectures suite: what `patch` gains on well-known models, at their real widths."""
