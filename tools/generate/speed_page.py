@@ -4,12 +4,23 @@ import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import speed_architectures
 import speed_chart
 import speed_defined
 import speed_head
 import speed_results
 from schema import Op
-from speed_results import DEFINED, HEAD, PEERS, SUITES, Record, Results, fastest_peer, has_peer
+from speed_results import (
+    ARCHITECTURES,
+    DEFINED,
+    HEAD,
+    PEERS,
+    SUITES,
+    Record,
+    Results,
+    fastest_peer,
+    has_peer,
+)
 from text import table
 
 RESULTS = Path(__file__).resolve().parents[2] / "docs/performance"
@@ -46,7 +57,7 @@ gains little where matrix products take its time. [ONNX Runtime](onnx.md#speed),
 [JAX](jax.md#where-xlas-own-fusion-is-better) and [the JVM](jvm.md#speed) have their own figures.
 
 {models}
-{defined}{head}## On a GPU
+{architectures}{defined}{head}## On a GPU
 
 Measured on an {gpu} beside PyTorch {gpu_torch}, with 2²⁸ elements in float32, float16 and
 bfloat16. [CUDA](cuda.md) says which kernels those were, and what bounds the slow rows.
@@ -214,6 +225,7 @@ def pages(results: Results) -> dict[str, str]:
         peers=", ".join({f"{PEERS[name]} {version}": None for name, version in versions}),
         kernels=_kernels(peers),
         models=table(["Job", "A step", "Speed", "Less memory held for backward", "Target"], models),
+        architectures=speed_architectures.section(results.files[ARCHITECTURES]),
         defined=speed_defined.section(results.files[DEFINED]),
         head=speed_head.section(results.files[HEAD]),
         gpu=gpu["nonlin"]["cuda"],

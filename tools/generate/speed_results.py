@@ -16,7 +16,7 @@ PEERS = {
 }
 SUITES = ("peers", "catalogue", "engine", "training", "cuda")
 # Their files may be absent, and have a machine of their own. The first's hold any suite's rows.
-DEFINED, HEAD = "defined", "head"
+DEFINED, HEAD, ARCHITECTURES = "defined", "head", "architectures"
 _IDENTITY = ("job", "op", "pass", "dtype", "size", "threads", "layout", "sigma", "columns")
 
 
@@ -55,7 +55,7 @@ class Results:
 
 def load(directory: Path) -> Results:
     """Reads SUITE.json and SUITE-anything.json."""
-    results = Results({suite: [] for suite in (*SUITES, DEFINED, HEAD)})
+    results = Results({suite: [] for suite in (*SUITES, DEFINED, HEAD, ARCHITECTURES)})
     for path in sorted(directory.glob("*.json"), key=lambda path: path.stem):
         suite = path.stem.partition("-")[0]
         if suite not in results.files:

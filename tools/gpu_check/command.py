@@ -24,12 +24,13 @@ _STAGES = (
     (("suite",), 0.58),
     (("python", "torch", "jax", "memcheck", "racecheck"), 0.78),
     (("benchmark",), 0.89),
-    (("head",), 1.0),
+    (("head",), 0.94),
+    (("architectures",), 1.0),
 )
 _OPTIONAL = [name for names, _ in _STAGES[2:] for name in names]
-# The default time has no room for the graphs that the head's peer compiles.
-_USUAL = [name for name in _OPTIONAL if name != "head"]
-_NEED_EVERY_OP = ("torch", "jax", "head")
+# The default time has no room for the graphs that the head's peer compiles, nor for the models.
+_USUAL = [name for name in _OPTIONAL if name not in ("head", "architectures")]
+_NEED_EVERY_OP = ("torch", "jax", "head", "architectures")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -39,7 +40,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--rehearse", action="store_true", help="use no GPU; the CPU stands in, on small sizes")
     add("--report", type=Path, default=_BUILD / "report.md", help="default: %(default)s")
     add("--minutes", type=float, default=9.5, help="the limit for it all (default: %(default)s)")
-    add("--steps", default=",".join(_USUAL), help="after the build: head, or (default) %(default)s")
+    add(
+        "--steps",
+        default=",".join(_USUAL),
+        help="after the build: head, architectures, or (default) %(default)s",
+    )
     add("--ops", default="", help="build only these, such as elu,prelu (default: all)")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="default: the cores")
     return parser

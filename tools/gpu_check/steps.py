@@ -222,3 +222,7 @@ class Check:
 
     def head(self) -> Step:
         return self._bench("head", "head", "head-cuda.json", "--device=cuda")
+
+    def architectures(self) -> Step:
+        name = "architectures"
+        return self._bench(name, name, f"{name}-cuda.json", "--device=cuda")

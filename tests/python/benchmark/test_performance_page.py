@@ -86,6 +86,25 @@ def test_the_rows_of_the_head_are_shown_once_they_are_recorded(folder):
     ]
 
 
+def test_an_architecture_has_one_line_for_its_four_setups(folder):
+    def page():
+        return speed_page.pages(speed_results.load(folder))["docs/performance.md"]
+
+    for path in folder.glob("architectures*"):
+        path.unlink()
+    assert "## Architectures" not in page()
+    row = {"title": "Qwen3", "note": "1 layer", "weighed": 2048, "unit": "tokens", "device": "cpu"}
+    row |= {"peak_bytes": {"torch": 2**30, "nonlin": 2**29}, "most_time": 1.02}
+    row["saved_bytes"] = {"torch": 100, "nonlin": 60}
+    met = {"dtype": "float32", "lora": False, "ratios": {"torch": 1.1}, "verdict": "met"}
+    missed = {"dtype": "bfloat16", "lora": True, "ratios": {"torch": 0.9}, "verdict": "missed"}
+    add_file(folder, "architectures.json", rows=[row | missed, row | met])
+    assert (
+        "| Qwen3 | 1 layer; 2,048 tokens | 1.10×<br>1,024 → 512<br>−40% |  |  "
+        "| **0.90×, missed**<br>1,024 → 512<br>−40% |"
+    ) in page().splitlines()
+
+
 def test_the_chart_has_a_mark_for_each_row_of_the_ops_part():
     chart = ET.fromstring(speed_page.render([])["docs/performance/chart.svg"])
     rows = json.loads((speed_page.RESULTS / "peers.json").read_text())["rows"]

@@ -64,7 +64,8 @@ def test_a_benchmark_whose_peer_broke_has_failed():
 
 @pytest.fixture
 def fake_steps(monkeypatch):
-    for name in ("configure", "build", "suite", "python", "torch", "jax", "benchmark", "head"):
+    suites = ("benchmark", "head", "architectures")
+    for name in ("configure", "build", "suite", "python", "torch", "jax", *suites):
         step = shell(name, f"echo {name} says so; test {name} != suite")
         monkeypatch.setattr(steps.Check, name, lambda _, step=step: step)
     monkeypatch.setattr(report, "describe", lambda *_: {})
@@ -83,9 +84,10 @@ def test_a_failure_stops_no_later_step_and_is_reported(fake_steps, tmp_path):
     assert command.main(["--rehearse", f"--report={path}", "--steps=python,memcheck"]) == 0
 
 
-def test_the_report_has_the_table_of_the_head_suite(fake_steps, tmp_path):
-    assert command.main(["--rehearse", f"--report={tmp_path / 'a.md'}", "--steps=head"]) == 0
-    assert "head says so" in (tmp_path / "a.md").read_text()
+@pytest.mark.parametrize("name", ["head", "architectures"])
+def test_the_report_has_the_table_of_a_suite_that_is_asked_for(fake_steps, tmp_path, name):
+    assert command.main(["--rehearse", f"--report={tmp_path / 'a.md'}", f"--steps={name}"]) == 0
+    assert f"{name} says so" in (tmp_path / "a.md").read_text()
 
 
 def test_without_a_gpu_only_a_rehearsal_starts(fake_steps, capsys):
