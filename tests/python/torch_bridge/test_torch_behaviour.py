@@ -22,7 +22,7 @@ NATIVE = [case for case in PLAIN if case.names.is_native]
 
 def data_of(case, **options):
     inputs = case.inputs(dtype=torch.float32, **options)
-    return inputs if case.op.family == "gated" else inputs[:1]
+    return inputs if case.op.family == "gated" or case.has_row_weight else inputs[:1]
 
 
 @each([case for case in NATIVE if inspect.isfunction(getattr(F, case.name))])

@@ -15,11 +15,14 @@ class Every(torch.nn.Module):
     def __init__(self, cases):
         super().__init__()
         self.layers = torch.nn.ModuleList(case.module() for case in cases)
-        self.counts = [len(case.op.inputs) if case.op.family == "gated" else 1 for case in cases]
+        self.counts = [
+            len(case.op.inputs) if case.op.family == "gated" or case.has_row_weight else 1
+            for case in cases
+        ]
 
     def forward(self, x):
         pairs = zip(self.layers, self.counts, strict=True)
-        results = [layer(*(x * 2, x + 1)[:count]) for layer, count in pairs]
+        results = [layer(*(x * 2, x + 1, x[..., 0])[:count]) for layer, count in pairs]
         return torch.cat([y if y.dim() == x.dim() else y.unsqueeze(1) for y in results], dim=1)
 
 

@@ -21,6 +21,7 @@ class Case:
         self.names = TORCH_OPS[self.name]
         self.function = getattr(functional, self.name)
         self.values = tuple(self.params.get(p.name, p.default) for p in self.op.params)
+        self.has_row_weight = self.name.startswith("weighted_")  # Its module takes that too.
         self.inplace = self.options.get("inplace", False)
 
     def __str__(self):
@@ -29,7 +30,7 @@ class Case:
     def inputs(self, shape=(2, 4), dtype=torch.float64, requires_grad=True):
         generator = torch.Generator().manual_seed(1)
         tensors = [
-            0.2 + torch.rand(shape[1], generator=generator)
+            0.2 + torch.rand(shape[0 if self.has_row_weight else 1], generator=generator)
             if tensor.role == "weight"
             else 2 * torch.randn(shape, generator=generator)
             for tensor in self.op.inputs
@@ -62,6 +63,8 @@ _PARAMS = {
     "softplus": {"beta": 2.0},
     "geglu": {"approximate": "tanh"},
     "clamped_swiglu": {"limit": 2.0},
+    "weighted_geglu": {"approximate": "tanh"},
+    "weighted_clamped_swiglu": {"limit": 2.0},
     "soft_threshold": {"dim": 1},
     "jumprelu": {"dim": 1},
     "xielu": {"dim": 1, "beta": 0.25},

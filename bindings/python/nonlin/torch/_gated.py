@@ -16,16 +16,18 @@ def gated(
     packing: str | None,
     weight: Tensor | float | None,
 ) -> Tensor:
-    if packing is None and up is not None:
-        if weight is None:
-            return call(name, (gate, up), params)
-        tensors = [gate, up]
-    else:
+    if packing is None and up is not None and weight is None:
+        return call(name, (gate, up), params)
+    for each in (gate, up, weight):
+        if isinstance(each, torch.fx.Proxy):
+            arguments = (name, gate, up, params, packing, weight)
+            return each.tracer.create_proxy("call_function", gated, arguments, {})  # type: ignore[return-value]
+    if packing is not None or up is None:
         _check_packed(name, gate, up, packing)
-        tensors = [gate]
     if weight is None:
         return call(name, unpack(gate, PACKINGS[packing or ""]), params)
 
+    tensors = [gate] if up is None else [gate, up]
     for label, each in zip(("gate", "up"), tensors, strict=False):
         if not isinstance(each, Tensor):
             raise TypeError(f"{name}: {label}: must be a Tensor, not {type(each).__name__}")
@@ -52,8 +54,6 @@ def _check_packed(name: str, x: Tensor, up: Tensor | None, packing: str | None) 
         )
     if not isinstance(packing, str) or packing not in PACKINGS:
         raise ValueError(f"{name}: packing: must be one of {list(PACKINGS)}, not {packing!r}")
-    if isinstance(x, torch.fx.Proxy):
-        return
     if not isinstance(x, Tensor):
         raise TypeError(f"{name}: gate: must be a Tensor, not {type(x).__name__}")
     if x.dim() == 0 or x.shape[-1] % 2:

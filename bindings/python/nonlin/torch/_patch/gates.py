@@ -15,7 +15,7 @@ from torch.autograd.graph import saved_tensors_hooks
 
 from nonlin.torch import _private
 from nonlin.torch._call import call
-from nonlin.torch._patch import recipes, recompute
+from nonlin.torch._patch import recipes
 from nonlin.torch._patch.formulas import Formula
 from nonlin.torch._patch.softcaps import Capping
 from nonlin.torch._route import STANDARD, route_of
@@ -113,7 +113,7 @@ def multiply(factors: tuple[Any, Any]) -> Any:
 def multiply_and_save(factors: tuple[Any, Any]) -> Any:
     """Under `save_memory`, a product that is not fused does not keep the activation's result."""
     result = multiply(factors)
-    if recompute.is_active():
+    if recipes.is_active():
         recipes.recipe_of(result)
     return result
 

@@ -29,10 +29,16 @@ class Recipe(NamedTuple):
         return Recipe(functools.partial(_apply, step, self.make), self.passes + passes)
 
 
+def is_active() -> bool:
+    if not torch.is_grad_enabled() or _private.saved_tensor_hooks() or _private.is_transformed():
+        return False
+    return bool(_private.allows_saved_tensor_hooks() and not _private.is_jit_tracing())
+
+
 def watch(result: Any) -> None:
     """From now on, any write to the tensor is noticed, even once it has been freed."""
     whole, node = _whole(result)
-    if node is not None and _step_of(node) and _WITNESS not in node.metadata:
+    if node is not None and _step_of(node) and _WITNESS not in node.metadata and is_active():
         node.metadata[_WITNESS] = witness = whole.detach()
         witness.data = whole.new_empty(0)  # It keeps the version counter, and no memory.
 
@@ -53,10 +59,12 @@ def recipe_of(x: Any, depth: int = _MOST_NODES) -> Recipe | None:
     whole, node = _whole(x)
     if node is None or _step_of(node) is None or x.dtype != whole.dtype or x.is_neg():
         return None
+    if whole.storage_offset() != 0:
+        return None
     watch(whole)
     if (recipe := _of_node(node, depth)) is None or recipe.passes > _MOST_PASSES:
         return None
-    view = x.shape, x.stride(), x.storage_offset() - whole.storage_offset()
+    view = x.shape, x.stride(), x.storage_offset()
     return recipe.then(functools.partial(_laid_out, whole.stride(), whole.device, view))
 
 
@@ -190,6 +198,8 @@ def _as_mask(noise: Tensor) -> Recipe | None:
     """Dropout's noise, which is drawn and then scaled in place, in a byte an element."""
     if not noise.is_cpu or noise.requires_grad or noise._version != 2 or noise.numel() == 0:
         return None
+    if _private.has_dispatch_mode():  # A tracer would not let its values be read.
+        return None
     mask, scale = noise.bool(), noise.max()
     if not scale.isfinite() or not torch.equal(noise == scale, mask):
         return None
@@ -254,7 +264,7 @@ def _dropped(mask: _Thunk, scale: float, x: Tensor) -> Tensor:
 def _laid_out(strides: Any, device: torch.device, view: Any, whole: Tensor) -> Tensor:
     if whole.stride() != strides or whole.device != device:
         whole = whole.new_empty_strided(whole.shape, strides, device=device).copy_(whole)
-    return whole.as_strided(view[0], view[1], whole.storage_offset() + view[2])
+    return whole.as_strided(*view)
 
 
 def _unchanged(tensor: Tensor, version: int) -> Tensor:

@@ -11,7 +11,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from nonlin.torch import _private
@@ -40,12 +39,6 @@ class Saving(enum.IntEnum):
     SOLE_LINEAR = 3  # It is a Linear, and all that takes its input.
 
 
-def is_active() -> bool:
-    if not torch.is_grad_enabled() or _private.saved_tensor_hooks() or _private.is_transformed():
-        return False
-    return bool(_private.allows_saved_tensor_hooks())
-
-
 def has_pre_hooks(module: nn.Module) -> bool:
     """A hook may write through `.data`, which leaves no trace."""
     hooks = module._forward_pre_hooks.values()
@@ -55,7 +48,7 @@ def has_pre_hooks(module: nn.Module) -> bool:
 def run_layer(module: nn.Module, function: Any, args: Any, kwargs: Any, saving: int) -> Any:
     """A Linear, a convolution or a dropout."""
     x = args[0] if args else None
-    if type(x) is not Tensor or x.grad_fn is None or not is_active():
+    if type(x) is not Tensor or x.grad_fn is None or not recipes.is_active():
         return function(module, *args, **kwargs)
     if has_pre_hooks(module):
         recipes.forbid(x)
@@ -74,7 +67,7 @@ def run_consumer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     """Call the function, and then swap what its new nodes saved."""
     start = _private.next_sequence_number()
     result = function(*args, **kwargs)
-    if not is_active():
+    if not recipes.is_active():
         return result
     results = result if type(result) in (tuple, list) else [result]
     pending = [each.grad_fn for each in results if type(each) is Tensor]
