@@ -35,12 +35,15 @@ _MIXED_ROWS = re.compile(r"RowBody\w*ELi4ELj[1-9]")
 _REDUCTION = re.compile("LogSumExpValue|LogProbValue")
 _TILE_KERNEL = re.compile("MapBody|SumBody|RowBody")
 # The kernels that may hold an approximate instruction, by their mangled element size. In float32,
-# the reciprocal is only the first guess of a rounded division.
+# the reciprocal is only the first guess of a rounded division. Beside a sum, only the value of
+# backward_and_value takes a fast exponential, as the forward pass does.
 _MAY_APPROXIMATE = {
     "rcp.approx.ftz.f32": re.compile(
         r"(Map|Sum)Body\w*ELi[24]EEEEEvT_$|RowBody\w*ELi[24]ELj\d+ESt"
     ),
-    "ex2.approx.ftz.f32": re.compile(r"MapBody\w*ELi2EEEEEvT_$|RowBody\w*ELi2ELj0ESt"),
+    "ex2.approx.ftz.f32": re.compile(
+        r"(MapBody|SumBodyINS_6passes9WithValue)\w*ELi2EEEEEvT_$|RowBody\w*ELi2ELj0ESt"
+    ),
 }
 
 # None of these allocates or waits. Those that start with __cuda register the kernels.

@@ -12,10 +12,11 @@ _INSTRUCTION = re.compile(r"/\*([0-9a-f]{4,})\*/\s+(@!?\w+ )?([\w.]+)([^;]*);")
 _WORK = re.compile(r"[FD](ADD|MUL|FMA)|FMNMX|MUFU|STG\.E\.128")
 # A forward pass or a first derivative, in float32 or 16 bits, by its demangled name.
 _FORMULA = r"[\w:]*::(?P<formula>\w+)<float(?P<sign>, -1)?(?:, 1)?>"
+_ONE_WEIGHT = r", nonlin::TensorsOf<[\w:]*<float> >(?:, std::integer_sequence<int, 0, 1>)? "
 _HOT = [
     re.compile(
         r"MapBody<[\w:]*::(?:Gated|Weighted)?(?P<pass>Forward|Backward)"
-        rf"<{_FORMULA} ?(?:, 1|, std::integer_sequence<int, 0, 1> )?>, \d, (?P<size>[24])\b"
+        rf"<{_FORMULA} ?(?:, 1|{_ONE_WEIGHT})?>, \d, (?P<size>[24])\b"
     ),
     re.compile(
         rf"RowBody<[\w:]*::RowPass<[\w:]*<float>, {_FORMULA}, \(nonlin_pass\)0>, (?P<size>[24]), 0u"

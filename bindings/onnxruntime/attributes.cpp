@@ -109,7 +109,8 @@ Attributes read_attributes(const OrtApi& api, const OrtKernelInfo* info, const O
     attributes.params.push_back(reader.param(param));
   }
   attributes.flatten = op.family == NONLIN_ROW && reader.integer("flatten", 0, 0, 1) != 0;
-  if (type.pass == NONLIN_FORWARD) return attributes;
+  attributes.pass = type.pass;
+  if (type.pass == NONLIN_FORWARD || type.pass == NONLIN_BACKWARD_AND_VALUE) return attributes;
 
   const bool from_output =
       reader.integer("from_output", type.pass == NONLIN_BACKWARD ? 0 : 1, 0, 1) != 0;

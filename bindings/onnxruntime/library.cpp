@@ -98,6 +98,8 @@ class Domain {
       add({name, op, NONLIN_FORWARD});
       const bool from_input = op->passes[NONLIN_BACKWARD] != nullptr;
       add({name + "Grad", op, from_input ? NONLIN_BACKWARD : NONLIN_BACKWARD_FROM_OUTPUT});
+      if (op->passes[NONLIN_BACKWARD_AND_VALUE] != nullptr)
+        add({name + "GradAndValue", op, NONLIN_BACKWARD_AND_VALUE});
     }
     for (const CustomOp& op : ops_) check(api, api.CustomOpDomain_Add(domain_, &op));
   }

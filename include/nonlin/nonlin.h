@@ -34,7 +34,7 @@ NONLIN_API const char* nonlin_last_error(void);
 
 typedef enum nonlin_family {
   NONLIN_POINTWISE = 0, /* y = f(x) */
-  NONLIN_WEIGHTED = 1,  /* y = f(x, weights...), or a defined op of several inputs */
+  NONLIN_WEIGHTED = 1,  /* y = f(inputs..., weights...), or a defined op of several inputs */
   NONLIN_GATED = 2,     /* y = f(gate) * up */
   NONLIN_ROW = 3,       /* A row of y depends on the whole row of x. */
   NONLIN_REDUCTION = 4  /* y has one number for each row of x. */
@@ -47,10 +47,11 @@ typedef enum nonlin_pass {
   NONLIN_BACKWARD = 1,             /* (grad, inputs...) -> d_inputs... */
   NONLIN_BACKWARD_FROM_OUTPUT = 2, /* (grad, y) -> d_x */
   NONLIN_DOUBLE_BACKWARD = 3,      /* (grad_grads..., grad, inputs...) -> d_grad, d_inputs... */
-  NONLIN_DOUBLE_BACKWARD_FROM_OUTPUT = 4 /* (grad_grad, grad, y) -> d_grad, d_y */
+  NONLIN_DOUBLE_BACKWARD_FROM_OUTPUT = 4, /* (grad_grad, grad, y) -> d_grad, d_y */
+  NONLIN_BACKWARD_AND_VALUE = 5           /* (grad, inputs...) -> d_inputs..., y */
 } nonlin_pass;
 
-#define NONLIN_PASS_COUNT 5
+#define NONLIN_PASS_COUNT 6
 
 typedef enum nonlin_param_kind {
   NONLIN_PARAM_REAL = 0,

@@ -45,8 +45,12 @@ nonlin_call read_call(const nonlin_call* given) {
 }
 
 const char* suffix_of(int pass) {
-  constexpr const char* kSuffixes[] = {"", ".backward", ".backward_from_output", ".double_backward",
-                                       ".double_backward_from_output"};
+  constexpr const char* kSuffixes[] = {"",
+                                       ".backward",
+                                       ".backward_from_output",
+                                       ".double_backward",
+                                       ".double_backward_from_output",
+                                       ".backward_and_value"};
   return pass >= 0 && pass < NONLIN_PASS_COUNT ? kSuffixes[pass] : "";
 }
 

@@ -35,7 +35,8 @@ void check_about(const About& about) {
 }  // namespace
 
 int max_order_of(nonlin_family family, nonlin_pass pass) {
-  if (family != NONLIN_POINTWISE || pass == NONLIN_FORWARD) return 1;
+  if (family != NONLIN_POINTWISE || pass == NONLIN_FORWARD || pass == NONLIN_BACKWARD_AND_VALUE)
+    return 1;
   return pass == NONLIN_DOUBLE_BACKWARD ? 2 : 3;
 }
 
@@ -77,6 +78,7 @@ Op::Op(std::unique_ptr<const OpDefinition> given) : nonlin_op{}, definition(std:
   for (const nonlin_pass pass : {NONLIN_FORWARD, first}) add_pass(pass);
   if (about.has_double_backward) add_pass(second);
   if (definition->has_backward_from_output) add_pass(NONLIN_BACKWARD_FROM_OUTPUT);
+  if (!about.works_on_rows()) add_pass(NONLIN_BACKWARD_AND_VALUE);
 }
 
 void Op::add_pass(nonlin_pass pass) {

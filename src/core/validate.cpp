@@ -1,5 +1,6 @@
 #include "core/validate.h"
 
+#include <array>
 #include <cmath>
 
 #include "core/error.h"
@@ -85,11 +86,14 @@ void make_loop(const CallTensors& tensors, int dim, Loop& loop) {
 
 // Makes two operands of each whole tensor, the second half (`gate`) and then the first (`up`).
 void split_halves(int dim, nonlin_pass pass, Loop& loop) {
-  static constexpr OperandKinds kGated[] = {signature_of(kGateAndUp, NONLIN_FORWARD),
-                                            signature_of(kGateAndUp, NONLIN_BACKWARD),
-                                            signature_of(kGateAndUp, NONLIN_DOUBLE_BACKWARD)};
+  static constexpr auto kGated = [] {
+    std::array<OperandKinds, NONLIN_PASS_COUNT> by_pass;
+    for (int i = 0; i < NONLIN_PASS_COUNT; ++i)
+      by_pass[i] = signature_of(kGateAndUp, static_cast<nonlin_pass>(i));
+    return by_pass;
+  }();
   const OperandKinds whole = loop;
-  static_cast<OperandKinds&>(loop) = kGated[pass == NONLIN_DOUBLE_BACKWARD ? 2 : pass];
+  static_cast<OperandKinds&>(loop) = kGated[pass];
   Axis& split = loop.axes[dim];
   split.size /= 2;
   loop.count /= 2;

@@ -130,8 +130,9 @@ void run(const void* context, const cpu::Strip& strip) {
 
 Lookup lookup_of(const Program& program, nonlin_pass pass) {
   if (pass == NONLIN_FORWARD) return Lookup::kValue;
-  if (pass == NONLIN_BACKWARD)
-    return program.selects ? Lookup::kSelectingBackward : Lookup::kBackward;
+  const Lookup backward = program.selects ? Lookup::kSelectingBackward : Lookup::kBackward;
+  if (pass == NONLIN_BACKWARD) return backward;
+  if (pass == NONLIN_BACKWARD_AND_VALUE) return with_value(backward);
   return program.selects ? Lookup::kNone : Lookup::kDoubleBackward;
 }
 

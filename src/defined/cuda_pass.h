@@ -34,15 +34,6 @@ NL_FN auto chosen(OneOf<First, Others...> /*formulas*/) {
   }
 }
 
-template <class Op, int kChoice>
-NL_FN auto formula_type() {
-  if constexpr (requires { typename Op::Formulas; }) {
-    return chosen<kChoice>(typename Op::Formulas{});
-  } else {
-    return OneOf<Op>{};
-  }
-}
-
 template <class Formula, class T>
 NL_FN Formula formula_from(OneOf<Formula> /*type*/, const T* params) {
   return make_formula<Formula>(params);
@@ -52,7 +43,7 @@ NL_FN Formula formula_from(OneOf<Formula> /*type*/, const T* params) {
 template <template <class> class Op, int kChoice, class T, class... Numbers>
 NL_FN auto built_in(Numbers... numbers) {
   const T params[kMaxParams] = {numbers...};
-  return formula_from(formula_type<Op<T>, kChoice>(), params);
+  return formula_from(chosen<kChoice>(typename FormulasOf<Op<T>>::Type{}), params);
 }
 
 // Its value, or a derivative.

@@ -13,7 +13,8 @@ class DefinedOp final : public OpDefinition {
  public:
   explicit DefinedOp(std::shared_ptr<const Formula> given)
       : OpDefinition(given->about(), false), formula(std::move(given)) {
-    for (const nonlin_pass pass : {NONLIN_FORWARD, NONLIN_BACKWARD, NONLIN_DOUBLE_BACKWARD}) {
+    for (const nonlin_pass pass :
+         {NONLIN_FORWARD, NONLIN_BACKWARD, NONLIN_DOUBLE_BACKWARD, NONLIN_BACKWARD_AND_VALUE}) {
       for (int order = 1; order <= max_order_of(about.family, pass); ++order) {
         Program program = program_of(*formula, pass, order);
         Schedule schedule(program, signature_of(about.tensors, pass));

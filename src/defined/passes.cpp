@@ -44,6 +44,7 @@ std::vector<Value> outputs_of(const Formula& formula, nonlin_pass pass, int orde
     outputs.push_back(y = derivative(graph, y, seeds));
   }
   for (const Value input : inputs) outputs.push_back(chain(graph, grad, by(y, input)));
+  if (pass == NONLIN_BACKWARD_AND_VALUE) outputs.push_back(y);
   return outputs;
 }
 

@@ -112,4 +112,15 @@ constexpr std::pair<nonlin_pass, nonlin_pass> derivative_passes(nonlin_family fa
 template <class... Formulas>
 struct OneOf {};
 
+// An op with no choice is its own formula.
+template <class Op>
+struct FormulasOf {
+  using Type = OneOf<Op>;
+};
+template <class Op>
+requires requires { typename Op::Formulas; }
+struct FormulasOf<Op> {
+  using Type = typename Op::Formulas;
+};
+
 }  // namespace nonlin

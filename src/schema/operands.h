@@ -68,6 +68,7 @@ constexpr Tensors takes(Inputs... inputs) {
 inline constexpr Operand kX = {"x"};
 inline constexpr Tensors kOneInput = takes(kX);
 inline constexpr Tensors kGateAndUp = takes(Operand{"gate"}, Operand{"up"});
+inline constexpr Tensors kGateUpAndWeight = takes(Operand{"gate"}, Operand{"up"}, weight("weight"));
 // y may be float32 for a 16-bit x.
 inline constexpr Tensors kWithWideResult =
     takes(kX).gives({"y", NONLIN_ROLE_DATA, NONLIN_DTYPE_DATA_OR_COMPUTE});
@@ -125,6 +126,7 @@ constexpr Signature signature_of(const Tensors& tensors, nonlin_pass pass) {
   const bool second = pass == NONLIN_DOUBLE_BACKWARD || pass == NONLIN_DOUBLE_BACKWARD_FROM_OUTPUT;
   const bool from_output =
       pass == NONLIN_BACKWARD_FROM_OUTPUT || pass == NONLIN_DOUBLE_BACKWARD_FROM_OUTPUT;
+  const bool with_value = pass == NONLIN_BACKWARD_AND_VALUE;
   const Tensors saved = from_output ? takes(tensors.result) : tensors;
   // A first derivative is by the op's inputs, a second by whatever the first was given.
   const Tensors& varied = second ? saved : tensors;
@@ -159,10 +161,12 @@ constexpr Signature signature_of(const Tensors& tensors, nonlin_pass pass) {
   for (int i = 0; i < tensors.extra_count; ++i)
     signature.add_input({tensors.extras[i], "grad_", true, grad_at});
   if (second) signature.add_output({grad, "d_", true, grad_at});
+  const bool several = second || with_value || gradients > 1;
   for (int i = 0; i < varied.count; ++i) {
     if (has_gradient(varied.inputs[i]))
-      signature.add_output({varied.inputs[i], "d_", second || gradients > 1, saved_at + i});
+      signature.add_output({varied.inputs[i], "d_", several, saved_at + i});
   }
+  if (with_value) signature.add_output({tensors.result, "", true, saved_at});
   return signature;
 }
 

@@ -13,7 +13,9 @@ add_library(nonlin_engine_suite OBJECT
   refusal_test.cpp
   rows_test.cpp
   same_bits_test.cpp
-  weights_test.cpp)
+  weighted_gates_test.cpp
+  weights_test.cpp
+  with_value_test.cpp)
 set_source_files_properties(cases_test.cpp PROPERTIES
   COMPILE_DEFINITIONS NONLIN_CASES="${PROJECT_SOURCE_DIR}/tests/data/cases.json")
 target_link_libraries(nonlin_engine_suite PUBLIC nonlin_test_support nlohmann_json::nlohmann_json)

@@ -1,5 +1,6 @@
 // The 16-bit lookup tables never change a result. A table is filled once large calls have added
 // up, so these tests need a process in which none has run.
+#include <cmath>
 #include <future>
 
 #include "engine/suite.h"
@@ -38,7 +39,7 @@ TEST_P(Tables, GiveTheBitsOfTheFormulaOnEveryInput) {
     // Every bit pattern serves as an output too, and so no large forward call is needed.
     Call call = call_at(across, {pass.is_double() ? NONLIN_DOUBLE_BACKWARD : NONLIN_BACKWARD},
                         forward.inputs, moderate(random));
-    call.pass = pass;
+    call = Call::of(across, pass, call.inputs);
     run_by_rows(call);
     references.push_back(call);
   }
@@ -58,6 +59,34 @@ std::vector<Subject> subjects_with_tables() {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Tables, testing::ValuesIn(subjects_with_tables()), test_name);
+
+// Terms that cancel make a sum show the order in which they were added. The first call is too small
+// to fill a table. Plain tests run before those with parameters, which fill it too.
+TEST(TableCache, DoesNotChangeTheOrderOfASum) {
+  const nonlin_op* op = nonlin_find_op("weighted_swiglu");
+  if (op == nullptr) GTEST_SKIP() << "it is not built";
+  constexpr int64_t kHalf = 50'000;
+  Random random(1);
+  const Variant variant = default_variant(op);
+  const Shape shape = {1, 2 * kHalf};
+  const auto twice = [&](double sign, double binades) {
+    std::vector<double> values(2 * kHalf);
+    for (int64_t i = 0; i < kHalf; ++i) {
+      values[i] = std::exp2(random.uniform(-binades, binades));
+      values[kHalf + i] = sign * values[i];
+    }
+    return Tensor::of(Dtype::kBfloat16, shape, values);
+  };
+  const Call first =
+      Call::of(variant, {NONLIN_BACKWARD},
+               {twice(-1, 40), twice(1, 2), twice(1, 2), Tensor::full(Dtype::kFloat32, {1}, 1)});
+  run(first);
+  for (int turn = 0; turn < 2; ++turn) {
+    const Call call = Call::of(variant, first.pass, first.inputs);
+    run(call);
+    EXPECT_NONE(differences(call, first, Sums::kCompare));
+  }
+}
 
 // Callers race to fill the same tables, and to push each other's out of the cache.
 TEST(TableCache, KeepsParametersApartUnderConcurrentCallers) {

@@ -94,7 +94,8 @@ Variant widest() {
 
 std::vector<Pass> all_passes(const Variant& variant) {
   std::vector<Pass> passes;
-  for (const nonlin_pass kind : {NONLIN_FORWARD, NONLIN_BACKWARD, NONLIN_DOUBLE_BACKWARD}) {
+  for (const nonlin_pass kind :
+       {NONLIN_FORWARD, NONLIN_BACKWARD, NONLIN_DOUBLE_BACKWARD, NONLIN_BACKWARD_AND_VALUE}) {
     for (int order = 1; order <= variant.op->passes[kind]->max_order; ++order)
       passes.push_back({kind, order});
   }
@@ -120,6 +121,17 @@ void each_call(const Shape& shape, Check check) {
       }
     }
   }
+}
+
+TEST(Defined, BackwardAndValueHasTheBitsOfBothPasses) {
+  each_call({3, 700}, [](const Call& blank, const Call& result, Random& /*random*/) {
+    if (blank.pass.kind != NONLIN_BACKWARD_AND_VALUE) return;
+    const Call apart = blank.copy();
+    const auto [backward, forward] = apart.backward_and_forward();
+    run(backward);
+    run(forward);
+    EXPECT_NONE(differences(result, apart, Sums::kCompare));
+  });
 }
 
 TEST(Defined, HasTheSameBitsInEveryLayoutAndInstructionSetAndOnAnyThreads) {

@@ -14,7 +14,8 @@ class SameBits : public SubjectTest {
   // on the layout, answer to the oracle.
   std::string against(const Call& call, const Call& reference) {
     std::string problems;
-    if (is_sum(call, call.outputs.size() - 1)) {
+    if (std::ranges::count(call.output_arguments(), NONLIN_ROLE_WEIGHT, &nonlin_argument::role) >
+        0) {
       problems = errors_of(call, oracle);
     } else {
       run(call);
@@ -206,7 +207,8 @@ class LargeOutputs : public SubjectTest {};
 TEST_P(LargeOutputs, GiveTheSameBitsAsSmallOnes) {
   constexpr int64_t kLength = 2002;
   const int64_t rows = (int64_t{17} << 20) / (kLength * format(dtype).bytes);
-  for (const Pass pass : {Pass{NONLIN_FORWARD}, Pass{NONLIN_BACKWARD}}) {
+  for (const Pass pass :
+       {Pass{NONLIN_FORWARD}, Pass{NONLIN_BACKWARD}, Pass{NONLIN_BACKWARD_AND_VALUE}}) {
     const Call reference = row_call(pass, kLength, varied());
     Call call = repeated(reference, rows);
     Tensor& output = call.outputs[0];

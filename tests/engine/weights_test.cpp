@@ -1,4 +1,6 @@
 // Weights, and the sums that are their gradients.
+#include <algorithm>
+
 #include "engine/suite.h"
 #include "harness/expected.h"
 #include "harness/layout.h"
@@ -9,8 +11,8 @@ namespace {
 class Weights : public SubjectTest {
  protected:
   // The passes that give the weights' gradients.
-  static constexpr std::array<Pass, 2> kSummingPasses = {
-      {{NONLIN_BACKWARD}, {NONLIN_DOUBLE_BACKWARD}}};
+  static constexpr std::array<Pass, 3> kSummingPasses = {
+      {{NONLIN_BACKWARD}, {NONLIN_DOUBLE_BACKWARD}, {NONLIN_BACKWARD_AND_VALUE}}};
 
   [[nodiscard]] std::vector<WeightKind> kinds() const {
     std::vector<WeightKind> all = {{false, false}, {true, false}, {false, true}, {true, true}};
@@ -51,7 +53,8 @@ TEST_P(Weights, GradientHoldsHoweverTheChannelsAreTiled) {
 TEST_P(Weights, MayHaveRankZero) {
   for (const Pass pass : passes_of(variant)) {
     auto inputs = forward_inputs(variant, fill(dtype, {4, 9}), fill);
-    inputs[1] = fill(dtype, {});
+    *std::ranges::find_if(inputs, [](const Tensor& input) { return input.shape.size() == 1; }) =
+        fill(dtype, {});
     ASSERT_NONE(errors_of(call_at(variant, pass, inputs, fill), oracle));
   }
 }

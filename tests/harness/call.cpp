@@ -101,6 +101,17 @@ Call Call::copy() const {
   return result;
 }
 
+std::pair<Call, Call> Call::backward_and_forward() const {
+  Call backward = *this;
+  backward.pass = {NONLIN_BACKWARD};
+  backward.outputs.pop_back();
+  Call forward = *this;
+  forward.pass = {NONLIN_FORWARD};
+  forward.inputs.erase(forward.inputs.begin());
+  forward.outputs = {outputs.back()};
+  return {backward, forward};
+}
+
 Outcome try_run(const Call& call) {
   std::vector<Tensor> tensors = call.inputs;
   tensors.insert(tensors.end(), call.outputs.begin(), call.outputs.end());

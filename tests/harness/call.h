@@ -6,6 +6,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "harness/tensor.h"
@@ -23,6 +24,8 @@ struct Call {
   [[nodiscard]] std::string describe() const;
   // The same call on dense copies of its tensors.
   [[nodiscard]] Call copy() const;
+  // The two calls that backward_and_value stands for, on the same tensors.
+  [[nodiscard]] std::pair<Call, Call> backward_and_forward() const;
 
   Variant variant;
   Pass pass;

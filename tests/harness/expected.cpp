@@ -73,7 +73,7 @@ class Model {
       return std::ranges::all_of(values, [](double value) { return value == 1; });
     };
     const bool plain =
-        call_.variant.op->family != NONLIN_GATED &&
+        oracle_.definition().up == nullptr &&
         std::all_of(in_.begin(), in_.end() - static_cast<ptrdiff_t>(arity_), all_ones);
     return plain ? 1 : kProductFactor;
   }
@@ -276,7 +276,11 @@ class Model {
 }  // namespace
 
 std::vector<Expected> expected_outputs(const Call& call, Oracle& oracle) {
-  return Model(call, oracle).build();
+  if (call.pass.kind != NONLIN_BACKWARD_AND_VALUE) return Model(call, oracle).build();
+  const auto [backward, forward] = call.backward_and_forward();
+  std::vector<Expected> all = Model(backward, oracle).build();
+  all.push_back(Model(forward, oracle).build()[0]);
+  return all;
 }
 
 std::string errors_of(const Call& call, Oracle& oracle) {

@@ -61,8 +61,12 @@ size_t Variant::axis(size_t rank) const {
 }
 
 std::string Pass::name() const {
-  constexpr std::array kNames = {"forward", "backward", "backward_from_output", "double_backward",
-                                 "double_backward_from_output"};
+  constexpr std::array kNames = {"forward",
+                                 "backward",
+                                 "backward_from_output",
+                                 "double_backward",
+                                 "double_backward_from_output",
+                                 "backward_and_value"};
   return kNames.at(kind) + (order == 1 ? "" : " of order " + std::to_string(order));
 }
 

@@ -287,6 +287,9 @@ double Params::raw(std::string_view name) const {
 }
 
 const Definition* find_definition(std::string_view op) {
+  // A weighted gate has the factors of its gated op. The oracle multiplies by the weight.
+  constexpr std::string_view kWeighted = "weighted_";
+  if (op.starts_with(kWeighted)) op.remove_prefix(kWeighted.size());
   static const std::array kGroups = {piecewise_ops(), smooth_ops(), periodic_and_learned_ops(),
                                      other_ops()};
   for (const auto& group : kGroups) {

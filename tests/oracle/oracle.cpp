@@ -169,7 +169,8 @@ const Jet& Oracle::at_output(double y) {
 }
 
 Partials Oracle::partials(std::span<const double> at) {
-  if (definition_.weighted == nullptr) return gated(at[0], at[1]);
+  if (definition_.weighted == nullptr)
+    return at.size() == 2 ? gated(at[0], at[1]) : weighted_gate(at[0], at[1], at[2]);
   if (!definition_.curved) return weighted(at);
   // These are slow, so they are remembered: enough for each pass on every 16-bit x.
   if (by_inputs_.size() > 70000) by_inputs_.clear();
@@ -190,6 +191,19 @@ Partials Oracle::gated(double gate, double up) {
   };
   return {
       part(0, 0), {part(1, 0), part(0, 1)}, {{{part(2, 0), part(1, 1)}, {part(1, 1), part(0, 2)}}}};
+}
+
+Partials Oracle::weighted_gate(double gate, double up, double weight) {
+  const Partials plain = gated(gate, up);
+  Partials all;
+  all.value = times(plain.value, weight, dtype());
+  all.first[2] = plain.value;
+  for (size_t a = 0; a < 2; ++a) {
+    all.first[a] = times(plain.first[a], weight, dtype());
+    all.second[a][2] = all.second[2][a] = plain.first[a];
+    for (size_t b = 0; b < 2; ++b) all.second[a][b] = times(plain.second[a][b], weight, dtype());
+  }
+  return all;
 }
 
 Partials Oracle::weighted(std::span<const double> at) const {

@@ -47,7 +47,7 @@ class Oracle {
   const Jet& at(double x);
   const Jet& at_output(double y);  // Unspecified where no input gives y.
 
-  // At (x, weights...) or (gate, up).
+  // At (x, weights...), (gate, up) or (gate, up, weight).
   Partials partials(std::span<const double> at);
 
   // A row op's result.
@@ -59,6 +59,7 @@ class Oracle {
   [[nodiscard]] Jet jet(const Real& x) const;
   void find_roots();
   Partials gated(double gate, double up);
+  Partials weighted_gate(double gate, double up, double weight);
   [[nodiscard]] Partials weighted(std::span<const double> at) const;
 
   const Definition& definition_;

@@ -21,7 +21,8 @@ _FAMILIES = {
     "multiplies `grad` by the nth derivative, and a double backward pass differentiates that.",
     "weighted": "A weight has one element, or one per index of `dim`, and its gradient is summed "
     "to that shape. Only `rrelu`'s `slopes` have the shape of `x`. Beside 16-bit data, a weight "
-    "may be float32.",
+    "may be float32. A `weighted_` gate has two tensors of one shape, `gate` and `up`, and rounds "
+    "its product once.",
     "gated": "All tensors of a call have one shape and dtype, except that `glu`'s `y` is half as "
     "long along `dim`.",
     "row": "`y` has the shape of `x`. For a 16-bit `x` it is of the same dtype, unless you give a "

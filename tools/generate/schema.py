@@ -14,6 +14,7 @@ PASSES = (
     "backward_from_output",
     "double_backward",
     "double_backward_from_output",
+    "backward_and_value",
 )
 KINDS = ("real", "dim", "choice")
 ROLES = ("data", "half", "weight", "element_weight", "row")

@@ -16,6 +16,7 @@ PASSES = (
     "backward_from_output",
     "double_backward",
     "double_backward_from_output",
+    "backward_and_value",
 )
 DTYPES = ("float64", "float32", "float16", "bfloat16")
 LAYOUTS = ("contiguous", "stride2", "transposed", "broadcast", "channels_last")

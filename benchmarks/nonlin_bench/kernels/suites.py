@@ -73,6 +73,8 @@ def _cuda(threads: int) -> Iterator[Row]:
         targets = dense | {"torch": 1.0 if case.variant == "glu" else 1.5}
         level = {"torch.compile": 0.95} if case.dtype == "bfloat16" else {}
         yield Row(case, targets | level, group="gated")
+    for case in cases(["gelu", "swiglu", "weighted_swiglu"], ["backward_and_value"]):
+        yield Row(case, {"copy": 0.9}, group="backward and value")
 
 
 # Each gives its rows for a thread count.

@@ -15,6 +15,7 @@ _SUMMARIES = {
     "double_backward_from_output": (
         "The gradient of {op}.backward_from_output for each of its inputs."
     ),
+    "backward_and_value": "The results of {op}.backward and then of {op}, in one pass.",
 }
 
 _ROLE_DOCS = {

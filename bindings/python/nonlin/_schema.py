@@ -17,6 +17,7 @@ PASS_NAMES = (
     "backward_from_output",
     "double_backward",
     "double_backward_from_output",
+    "backward_and_value",
 )
 
 

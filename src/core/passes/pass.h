@@ -22,12 +22,35 @@ enum class Lookup : uint8_t {
   kSelectingBackward,  // It takes a factor of 0 for a flat region.
   kDoubleBackward,
   kGated,
-  kGatedBackward
+  kGatedBackward,
+  kWeightedGate,
+  kWeightedGateBackward,
+  kBackwardAndValue,
+  kSelectingBackwardAndValue,
+  kGatedBackwardAndValue,
+  kWeightedGateBackwardAndValue
 };
+
+// The form of a backward pass that gives the value too.
+constexpr Lookup with_value(Lookup backward) {
+  switch (backward) {
+    case Lookup::kBackward:
+      return Lookup::kBackwardAndValue;
+    case Lookup::kSelectingBackward:
+      return Lookup::kSelectingBackwardAndValue;
+    case Lookup::kGatedBackward:
+      return Lookup::kGatedBackwardAndValue;
+    case Lookup::kWeightedGateBackward:
+      return Lookup::kWeightedGateBackwardAndValue;
+    default:
+      return Lookup::kNone;
+  }
+}
 
 // The operand that indexes the tables.
 constexpr int indexed_operand(Lookup lookup) {
-  if (lookup == Lookup::kValue || lookup == Lookup::kGated) return 0;
+  if (lookup == Lookup::kValue || lookup == Lookup::kGated || lookup == Lookup::kWeightedGate)
+    return 0;
   return lookup == Lookup::kDoubleBackward ? 2 : 1;
 }
 
@@ -44,6 +67,9 @@ struct OneInput {
 struct GateAndUp {
   static constexpr Tensors kTensors = kGateAndUp;
 };
+struct GateUpAndWeight {
+  static constexpr Tensors kTensors = kGateUpAndWeight;
+};
 template <class Op>
 struct TensorsOf {
   static constexpr Tensors kTensors = Op::kAbout.tensors;
@@ -52,6 +78,7 @@ struct TensorsOf {
 // The base of every pass: its OperandKinds, as the plain constants that device code can read.
 template <class Declared, nonlin_pass kPass>
 struct PassOf {
+  using Declaration = Declared;
   static constexpr OperandKinds kKinds = signature_of(Declared::kTensors, kPass);
   static constexpr int kInputs = kKinds.inputs;
   static constexpr int kOperands = kKinds.operands;
@@ -95,11 +122,19 @@ struct OperandList<0, kFound...> {
 template <unsigned kMask>
 using OperandsIn = typename OperandList<kMask>::Type;
 
+// A weighted formula that is a gated one times its weight: see math/gated.h.
+template <class Formula>
+inline constexpr bool kIsWeightedGate = requires {
+  typename Formula::Gate;
+};
+
 // A formula from the call's parameters, if it takes any.
 template <class Formula, class T>
 NL_FN Formula make_formula(const T* params) {
   if constexpr (std::is_empty_v<Formula>) {
     return {};
+  } else if constexpr (kIsWeightedGate<Formula>) {
+    return {make_formula<typename Formula::Gate>(params + 1)};  // Its own follow `dim`.
   } else {
     return Formula(params);
   }

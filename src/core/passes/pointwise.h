@@ -19,9 +19,9 @@ struct Forward : PassOf<OneInput, NONLIN_FORWARD> {
   static constexpr Lookup lookup() { return Lookup::kValue; }
   F f;
 
-  template <class V>
-  NL_FN Results<V, 1> operator()(V x) const {
-    return {{f.value(x)}};
+  template <class X>
+  NL_FN auto operator()(X x) const {
+    return Results<decltype(f.value(x)), 1>{{f.value(x)}};
   }
 };
 

@@ -7,6 +7,7 @@
 #include "core/passes/gated.h"
 #include "core/passes/pointwise.h"
 #include "core/passes/weighted.h"
+#include "core/passes/with_value.h"
 
 namespace nonlin {
 
@@ -35,8 +36,9 @@ auto with_order(int order, Visit visit) {
 template <class Forward, class Backward, class DoubleBackward, class Visit>
 auto with_pass(nonlin_pass pass, Visit visit) {
   if (pass == NONLIN_FORWARD) return visit(std::type_identity<Forward>{});
-  if (pass == NONLIN_BACKWARD || pass == NONLIN_BACKWARD_FROM_OUTPUT)
-    return visit(std::type_identity<Backward>{});
+  if (pass == NONLIN_BACKWARD) return visit(std::type_identity<Backward>{});
+  if (pass == NONLIN_BACKWARD_AND_VALUE)
+    return visit(std::type_identity<passes::WithValue<Backward, Forward>>{});
   return visit(std::type_identity<DoubleBackward>{});
 }
 
@@ -50,22 +52,26 @@ auto pointwise(const PassId& id, Visit visit) {
   if (id.pass == NONLIN_BACKWARD) return with_order<Backward, F, T, 3>(id.order, visit);
   if (id.pass == NONLIN_DOUBLE_BACKWARD)
     return with_order<DoubleBackward, F, T, 2>(id.order, visit);
+  if (id.pass == NONLIN_BACKWARD_AND_VALUE)
+    return visit(std::type_identity<WithValue<Backward<F, 1>, Forward<F>>>{});
   return visit(std::type_identity<Forward<F>>{});
 }
 
-template <nonlin_family kFamily, class T, class Visit, class F, class... Others>
+template <class Op, class T, class Visit, class F, class... Others>
 auto with_formula(OneOf<F, Others...> /*formulas*/, const PassId& id, int choice, Visit visit) {
   using namespace passes;
+  constexpr nonlin_family kFamily = Op::kAbout.family;
   if constexpr (sizeof...(Others) > 0) {
-    if (choice > 0) return with_formula<kFamily, T>(OneOf<Others...>{}, id, choice - 1, visit);
+    if (choice > 0) return with_formula<Op, T>(OneOf<Others...>{}, id, choice - 1, visit);
   }
   if constexpr (kFamily == NONLIN_POINTWISE) {
     return pointwise<F, T>(id, visit);
   } else if constexpr (kFamily == NONLIN_GATED) {
     return with_pass<GatedForward<F>, GatedBackward<F>, GatedDoubleBackward<F>>(id.pass, visit);
   } else if constexpr (kFamily == NONLIN_WEIGHTED) {
-    return with_pass<WeightedForward<F>, WeightedBackward<F>, WeightedDoubleBackward<F>>(id.pass,
-                                                                                         visit);
+    using Declared = TensorsOf<Op>;
+    return with_pass<WeightedForward<F, Declared>, WeightedBackward<F, Declared>,
+                     WeightedDoubleBackward<F, Declared>>(id.pass, visit);
   } else {
     constexpr auto kDerivatives = derivative_passes(kFamily);
     if constexpr (F::kAbout.has_double_backward) {
@@ -78,22 +84,13 @@ auto with_formula(OneOf<F, Others...> /*formulas*/, const PassId& id, int choice
   }
 }
 
-template <class Op>
-auto formulas_of() {
-  if constexpr (requires { typename Op::Formulas; }) {
-    return typename Op::Formulas{};
-  } else {
-    return OneOf<Op>{};
-  }
-}
-
 }  // namespace select_detail
 
 // Calls visit(std::type_identity<Pass>{}) with the op's pass in the compute type T.
 template <template <class> class Op, class T, class Visit>
 auto visit_pass(const PassId& id, Visit visit) {
   using namespace select_detail;
-  return with_formula<Op<T>::kAbout.family, T>(formulas_of<Op<T>>(), id, id.choice, visit);
+  return with_formula<Op<T>, T>(typename FormulasOf<Op<T>>::Type{}, id, id.choice, visit);
 }
 
 // A pass with the call's parameters.

@@ -1,31 +1,46 @@
-// The passes of y = f(x, weights...). A weight's gradient comes out term by term; the back end sums
-// it. The op gives its value, its gradient and its Hessian: see math/partials.h.
+// The passes of y = f(inputs..., weights...). A weight's gradient comes out term by term; the back
+// end sums it. The op gives its value, its gradient and its Hessian: see math/partials.h.
 #pragma once
 
-#include "core/passes/pass.h"
+#include "core/passes/gated.h"
 #include "math/partials.h"
 
 namespace nonlin::passes {
 
-template <class F>
-using InputsOf = std::make_integer_sequence<int, F::kAbout.tensors.count>;
+template <class Declared>
+using InputsOf = std::make_integer_sequence<int, Declared::kTensors.count>;
 
-template <class F>
-struct WeightedForward : PassOf<TensorsOf<F>, NONLIN_FORWARD> {
+// Tables serve a weighted gate wherever they serve the same pass of the gate alone.
+template <class F, template <class> class GatedPass>
+constexpr Lookup if_gate_has_tables(Lookup lookup) {
+  if constexpr (kIsWeightedGate<F>) {
+    if (GatedPass<typename F::Gate>::lookup() != Lookup::kNone) return lookup;
+  }
+  return Lookup::kNone;
+}
+
+template <class F, class Declared>
+struct WeightedForward : PassOf<Declared, NONLIN_FORWARD> {
+  static constexpr Lookup lookup() {
+    return if_gate_has_tables<F, GatedForward>(Lookup::kWeightedGate);
+  }
   F f;
 
-  template <class V, class... Weights>
-  NL_FN Results<V, 1> operator()(V x, Weights... weights) const {
-    return {{f.value(x, weights...)}};
+  template <class X, class V, class... Rest>
+  NL_FN Results<V, 1> operator()(X x, V second, Rest... rest) const {
+    return {{f.value(x, second, rest...)}};
   }
 };
 
-template <class F, class Inputs = InputsOf<F>>
+template <class F, class Declared, class Inputs = InputsOf<Declared>>
 struct WeightedBackward;
 
-template <class F, int... kI>
-struct WeightedBackward<F, std::integer_sequence<int, kI...>>
-    : PassOf<TensorsOf<F>, NONLIN_BACKWARD> {
+template <class F, class Declared, int... kI>
+struct WeightedBackward<F, Declared, std::integer_sequence<int, kI...>>
+    : PassOf<Declared, NONLIN_BACKWARD> {
+  static constexpr Lookup lookup() {
+    return if_gate_has_tables<F, GatedBackward>(Lookup::kWeightedGateBackward);
+  }
   F f;
 
   template <class V, class... Inputs>
@@ -36,12 +51,12 @@ struct WeightedBackward<F, std::integer_sequence<int, kI...>>
 };
 
 // With gg the cotangents: d_grad = gg . gradient, and d_input[i] = grad (gg . Hessian[i]).
-template <class F, class Inputs = InputsOf<F>>
+template <class F, class Declared, class Inputs = InputsOf<Declared>>
 struct WeightedDoubleBackward;
 
-template <class F, int... kI>
-struct WeightedDoubleBackward<F, std::integer_sequence<int, kI...>>
-    : PassOf<TensorsOf<F>, NONLIN_DOUBLE_BACKWARD> {
+template <class F, class Declared, int... kI>
+struct WeightedDoubleBackward<F, Declared, std::integer_sequence<int, kI...>>
+    : PassOf<Declared, NONLIN_DOUBLE_BACKWARD> {
   static constexpr int kCount = sizeof...(kI);
   F f;
 

@@ -59,14 +59,15 @@ std::shared_ptr<const void> fill_tables(const Job& job, const Kernel& kernel, co
   constexpr int kBatch = 1024;
   const Loop& loop = job.loop;
   const bool values = kernel.lookup == Lookup::kValue;
-  // An entry has a 16-bit result, or a float32 factor for each output.
-  const int outputs = loop.operands - loop.inputs;
-  const int64_t entry_size = values ? int64_t{sizeof(uint16_t)} : outputs * int64_t{sizeof(float)};
+  // An entry has a 16-bit result, or a float32 factor for each of the first two outputs. Any others
+  // are products of those.
+  const int factors = std::min(loop.operands - loop.inputs, 2);
+  const int64_t entry_size = values ? int64_t{sizeof(uint16_t)} : factors * int64_t{sizeof(float)};
   const std::shared_ptr<char[]> tables(new char[kTableEntries * entry_size]);
 
   uint16_t numbers[kBatch];
   float x[kBatch];
-  alignas(float) char results[2][kBatch * sizeof(float)];
+  alignas(float) char results[3][kBatch * sizeof(float)];
   float ones[kMaxStep];
   std::ranges::fill(ones, 1.0F);
   auto* const x_bytes = reinterpret_cast<char*>(x);
@@ -79,7 +80,7 @@ std::shared_ptr<const void> fill_tables(const Job& job, const Kernel& kernel, co
         strip.data[i] = reinterpret_cast<char*>(ones);
         continue;
       }
-      strip.data[i] = i < loop.inputs ? x_bytes : results[i - loop.inputs];
+      strip.data[i] = i < loop.inputs ? x_bytes : results[std::min(i - loop.inputs, factors)];
       strip.advance[i] = kernel.step * static_cast<ptrdiff_t>(sizeof(float));
     }
     kernel.run(context, strip);
@@ -88,7 +89,7 @@ std::shared_ptr<const void> fill_tables(const Job& job, const Kernel& kernel, co
       support.narrow(job.id.dtype, results[0], entries, kBatch);
     } else {
       support.copy(sizeof(float), {results[0], sizeof(float), sizeof(results[0])},
-                   {entries, entry_size, sizeof(float)}, outputs, kBatch);
+                   {entries, entry_size, sizeof(float)}, factors, kBatch);
     }
   }
   return tables;

@@ -32,7 +32,9 @@ Tiling::Tiling(Loop& planned, const Kernel& kernel) : loop(planned) {
   while (loop.operands * buffer_bytes(capacity) > kTileBufferBytes) capacity /= 2;
   choose_shape(planned);
   channel = channel_axis(loop);
-  if (!choose_access() && rows == 1) {
+  // Tables come and go, and spare the buffers. The order of a sum must not change with them.
+  const bool keeps_shape = loop.summed != 0 && kernel.lookup != Lookup::kNone;
+  if (!choose_access() && rows == 1 && !keeps_shape) {
     // A long tile keeps the memory busy. But a column's running total takes room.
     const int64_t stretch =
         std::clamp<int64_t>(loop.count / kDirectElements / kEnoughTiles, 1, kMaxStretch);

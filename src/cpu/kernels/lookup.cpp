@@ -2,6 +2,8 @@
 // do, so they give the same bits.
 #include "core/passes/gated.h"
 #include "core/passes/pointwise.h"
+#include "core/passes/weighted.h"
+#include "core/passes/with_value.h"
 #include "cpu/kernels/strip_loop.h"
 #include "cpu/kernels/support.h"
 
@@ -27,12 +29,12 @@ struct Table {
   }
 };
 
-struct SelectingTable {
-  const float* entries;
-
+// Takes a derivative of 0 for a flat region.
+template <class Plain>
+struct Selecting : Plain {
   template <int kOrder, class Half>
   NL_FN PartlyFlat<V> derivative(const Half* x) const {
-    const V factor = look_up_lanes<V>(entries, x);
+    const V factor = Plain::template derivative<kOrder>(x);
     return flat_where(factor == 0, factor);
   }
 };
@@ -50,7 +52,7 @@ NL_FN Unit<float>::Register look_up_pairs(const float* pairs, const void* indice
 }
 #endif
 
-// The same for two outputs. Their factors lie side by side, so that one load fetches both.
+// The same for several outputs. Their two factors lie side by side, so that one load fetches both.
 struct PairTable {
   const float* entries;
 
@@ -80,9 +82,10 @@ struct PairTable {
   }
 };
 
+// Every formula here is a table's address and nothing else.
 template <class Pass, Lookup kLookup, class Half>
 void run_with_factors(const void* tables, const cpu::Strip& strip) {
-  run_strip<V, Half, indexed_operand(kLookup)>(Pass{{}, {static_cast<const float*>(tables)}},
+  run_strip<V, Half, indexed_operand(kLookup)>(Pass{{}, bit_cast<decltype(Pass::f)>(tables)},
                                                strip);
 }
 
@@ -101,20 +104,43 @@ void run_with_values(const void* table, const cpu::Strip& strip) {
   run_strip<HalfBits, uint16_t, 0>(CopyEntry{{}, static_cast<const uint16_t*>(table)}, strip);
 }
 
+template <class F>
+using PointwiseWithValue = passes::WithValue<passes::Backward<F, 1>, passes::Forward<F>>;
+template <class F>
+using WeightedGateForward = passes::WeightedForward<gated::TimesWeight<F>, GateUpAndWeight>;
+using WeightedGateBackward =
+    passes::WeightedBackward<gated::TimesWeight<PairTable>, GateUpAndWeight>;
+
 template <class Half>
 auto factor_kernel(Lookup lookup) {
   using namespace passes;
+  using enum Lookup;
   switch (lookup) {
-    case Lookup::kBackward:
-      return run_with_factors<Backward<Table, 1>, Lookup::kBackward, Half>;
-    case Lookup::kSelectingBackward:
-      return run_with_factors<Backward<SelectingTable, 1>, Lookup::kSelectingBackward, Half>;
-    case Lookup::kDoubleBackward:
-      return run_with_factors<DoubleBackward<PairTable, 1>, Lookup::kDoubleBackward, Half>;
-    case Lookup::kGated:
-      return run_with_factors<GatedForward<Table>, Lookup::kGated, Half>;
+    case kBackward:
+      return run_with_factors<Backward<Table, 1>, kBackward, Half>;
+    case kSelectingBackward:
+      return run_with_factors<Backward<Selecting<Table>, 1>, kSelectingBackward, Half>;
+    case kDoubleBackward:
+      return run_with_factors<DoubleBackward<PairTable, 1>, kDoubleBackward, Half>;
+    case kGated:
+      return run_with_factors<GatedForward<Table>, kGated, Half>;
+    case kGatedBackward:
+      return run_with_factors<GatedBackward<PairTable>, kGatedBackward, Half>;
+    case kWeightedGate:
+      return run_with_factors<WeightedGateForward<Table>, kWeightedGate, Half>;
+    case kWeightedGateBackward:
+      return run_with_factors<WeightedGateBackward, kWeightedGateBackward, Half>;
+    case kBackwardAndValue:
+      return run_with_factors<PointwiseWithValue<PairTable>, kBackwardAndValue, Half>;
+    case kSelectingBackwardAndValue:
+      return run_with_factors<PointwiseWithValue<Selecting<PairTable>>, kSelectingBackwardAndValue,
+                              Half>;
+    case kGatedBackwardAndValue:
+      return run_with_factors<WithValue<GatedBackward<PairTable>, GatedForward<PairTable>>,
+                              kGatedBackwardAndValue, Half>;
     default:
-      return run_with_factors<GatedBackward<PairTable>, Lookup::kGatedBackward, Half>;
+      return run_with_factors<WithValue<WeightedGateBackward, WeightedGateForward<PairTable>>,
+                              kWeightedGateBackwardAndValue, Half>;
   }
 }
 

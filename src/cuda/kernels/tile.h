@@ -18,6 +18,12 @@ inline constexpr bool kHasSteadyWeights = requires {
   requires Pass::kSteadyWeights;
 };
 
+// See core/passes/with_value.h.
+template <class Pass>
+inline constexpr bool kGivesValue = requires {
+  requires Pass::kGivesValue;
+};
+
 template <class Pass, int kSize, int kPackets>
 class TileShare {
  public:
@@ -150,7 +156,15 @@ class TileShare {
     NL_UNROLL for (int e = 0; e < Values::kCount; ++e) {
       const auto results = pass(LanesOfSize<kSize, kExact>(in[kI].value[e])...);
       NL_UNROLL for (int i = 0; i < Pass::kOutputs; ++i) out[i].value[e] = results.lanes[i].part[0];
+      if constexpr (kSize == 2 && kExact && kGivesValue<Pass>)
+        out[Pass::kOutputs - 1].value[e] = value(pass, in[kI].value[e]...);
     }
+  }
+
+  // A forward pass is never exact, and a value beside exact gradients must still have its bits.
+  template <class... Inputs>
+  static NL_DEVICE float value(const Pass& pass, float /*grad*/, Inputs... inputs) {
+    return pass.value(LanesOfSize<kSize, false>(inputs)...).part[0];
   }
 
   NL_DEVICE void locate(uint32_t tile) {

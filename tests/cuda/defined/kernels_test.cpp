@@ -28,7 +28,8 @@ std::vector<Kernel> kernels([[maybe_unused]] const Variant& variant,
 #else
   std::vector<Kernel> all;
   for (const Dtype dtype : {kFloat64, kFloat32, kFloat16, kBfloat16}) {
-    for (const nonlin_pass pass : {NONLIN_FORWARD, NONLIN_BACKWARD, NONLIN_DOUBLE_BACKWARD}) {
+    for (const nonlin_pass pass :
+         {NONLIN_FORWARD, NONLIN_BACKWARD, NONLIN_DOUBLE_BACKWARD, NONLIN_BACKWARD_AND_VALUE}) {
       for (int order = 1; order <= variant.op->passes[pass]->max_order; ++order)
         all.push_back({{pass, order}, dtype});
     }
@@ -70,6 +71,7 @@ TEST_F(Defined, WithAWeight) {
                  {kBackward, kFloat32},
                  {kBackward, kFloat16},
                  {kBackward, kBfloat16},
+                 {{NONLIN_BACKWARD_AND_VALUE}, kBfloat16},
                  {kDoubleBackward, kFloat64}});
 }
 

@@ -62,11 +62,24 @@ FORMULAS = {
     "softmin": lambda x: (-x).softmax(-1),
     "logsumexp": lambda x: x.logsumexp(-1),
 }
+
+
+def times_weight(gated):
+    return lambda gate, up, weight, **params: gated(gate, up, **params) * weight[:, None, None]
+
+
+FORMULAS |= {
+    name: times_weight(FORMULAS[name.removeprefix("weighted_")])
+    for name in nonlin.ops
+    if name.startswith("weighted_")
+}
 # log_prob has several results and an input with no gradient: test_log_prob.py compares it.
 CASES = [pytest.param(op, {}, id=name) for name, op in nonlin.ops.items() if name != "log_prob"] + [
     pytest.param(nonlin.gelu, {"approximate": "tanh"}, id="gelu-tanh"),
     pytest.param(nonlin.elu, {"alpha": 0.7}, id="elu-0.7"),
     pytest.param(nonlin.geglu, {"approximate": "tanh"}, id="geglu-tanh"),
+    pytest.param(nonlin.weighted_geglu, {"approximate": "tanh"}, id="weighted_geglu-tanh"),
+    pytest.param(nonlin.weighted_clamped_swiglu, {"limit": 1, "offset": 3}, id="weighted-clamped"),
     pytest.param(nonlin.jumprelu, {"bandwidth": 3}, id="jumprelu-wide"),
     pytest.param(nonlin.clamped_swiglu, {"alpha": 1.25, "limit": 1, "offset": 3}, id="clamped-1"),
 ]
@@ -107,6 +120,8 @@ def test_every_pass_agrees_with_autograd(op, params):
         second = gradients(first, [grad, *inputs], grad_grads)
         if "backward" in has:
             check(compute("backward", [grad, *inputs], **options), first)
+        if "backward_and_value" in has:
+            check(compute("backward_and_value", [grad, *inputs]), [*first, y])
         if "backward_from_output" in has:
             check(compute("backward_from_output", [grad, y], **options), first)
         if "double_backward" in has:

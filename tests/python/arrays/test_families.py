@@ -34,6 +34,20 @@ def test_halves_are_read_and_written_as_views(op, split):
         assert_same_bits(both, d_both)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("split", SPLITS.values(), ids=SPLITS)
+def test_an_expert_gets_its_gradients_and_its_result_in_one_pass(split, dtype):
+    op = nonlin.weighted_swiglu
+    both, grad = normal((5, 74), dtype), normal((5, 37), dtype, seed=1)
+    weight = normal(5, np.float64 if dtype == np.float64 else np.float32, seed=2)
+    expected = (*op.backward(grad, *split(both), weight), op(*split(both), weight))
+    *_, y = op.backward_and_value(grad, *split(both), weight, needs=(False, False, False, True))
+    assert_same_bits(y, expected[-1])
+    out = (*split(np.full_like(both, np.nan)), None, grad)
+    assert_all_same_bits(op.backward_and_value(grad, *split(both), weight, out=out), expected)
+    assert_same_bits(grad, y)
+
+
 @pytest.mark.parametrize("split", SPLITS.values(), ids=SPLITS)
 def test_gradients_go_into_the_halves_of_a_torch_tensor(split):
     both, grad = torch.from_numpy(normal((5, 74))), torch.from_numpy(normal((5, 37), seed=1))

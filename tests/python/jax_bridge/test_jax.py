@@ -57,6 +57,10 @@ IN_JAX = {
         lambda x: x[0] * jnp.tanh(x[2, 0] * x) + x[1],
     ),
     "sigmoid_glu": (lambda x: nj.sigmoid_glu(x, x[::-1]), lambda x: jax.nn.sigmoid(x) * x[::-1]),
+    "weighted_swiglu": (
+        lambda x: nj.weighted_swiglu(x, x[::-1], x[:, 0]),
+        lambda x: jax.nn.silu(x) * x[::-1] * x[:, :1],
+    ),
     **{
         name: (getattr(nj, name), getattr(jax.nn, name))
         for name in (

@@ -48,6 +48,10 @@ def test_every_op_and_gradient_gives_the_bits_of_the_python_op(op, dtype):
                 make_gradient_node(forward, "g", outputs, from_output=from_output, **options)
             )
             expected += results_of(op.passes[name], grad, *saved, **options)
+    if "backward_and_value" in op.passes:
+        outputs = [f"again_{each.name}" for each in op.backward.outputs]
+        nodes.append(make_gradient_node(forward, "g", outputs, value="again"))
+        expected += results_of(op.backward_and_value, grad, *inputs)
     feeds["g"] = grad
     assert len(nodes) > 1
     assert_all_same_bits(run(model_of(nodes, feeds), feeds), expected)

@@ -3,8 +3,8 @@
 import importlib
 import importlib.metadata
 import importlib.util
-from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from nonlin_bench.kernels.peers import onednn_install
 from nonlin_bench.kernels.work import Work
@@ -65,3 +65,11 @@ def look_up(table: Mapping[str, _Entry], work: Work) -> _Entry:
 def require_contiguous(work: Work) -> None:
     if work.case.layout != "contiguous":
         raise UnsupportedError("it has no strided tensors")
+
+
+WEIGHTED_GATES = ("swiglu", "geglu", "reglu", "sigmoid_glu", "clamped_swiglu")
+
+
+def times_weight(gated: Callable[..., Any]) -> Callable[..., Any]:
+    """A gated op's function as that of its weighted form, for a matrix with a weight per row."""
+    return lambda gate, up, weight, dim, **params: gated(gate, up, **params) * weight[:, None]

@@ -40,6 +40,10 @@ def derive(
             return (from_output(xp, grad, *inputs, **params),)
         return vjp(lambda *first: function(*first, *inputs[count:]), *inputs[:count])[1](grad)
 
+    def backward_and_value(grad: Any, *inputs: Any) -> Any:
+        y, pull_back = vjp(function, *inputs)
+        return *pull_back(grad), y
+
     def double_backward(*tensors: Any) -> Any:
         cotangents, varied, fixed = (
             tensors[:count],
@@ -52,7 +56,8 @@ def derive(
         name = name.removesuffix("_from_output")
     elif name == "backward_from_output":  # They get the same result from x.
         return backward, [work.inputs["grad"], *work.primals]
-    passes: dict[str, Function] = {f.__name__: f for f in (forward, backward, double_backward)}
+    functions: list[Function] = [forward, backward, backward_and_value, double_backward]
+    passes = {each.__name__: each for each in functions}
     if name not in passes:
         raise UnsupportedError("it lacks the pass")
     return passes[name], list(work.inputs.values())

@@ -9,7 +9,13 @@ import numpy as np
 from jax import nn
 from jax import numpy as jnp
 
-from nonlin_bench.kernels.peers import autodiff, look_up, require_contiguous
+from nonlin_bench.kernels.peers import (
+    WEIGHTED_GATES,
+    autodiff,
+    look_up,
+    require_contiguous,
+    times_weight,
+)
 from nonlin_bench.kernels.work import Work
 from nonlin_bench.timing import Runner
 
@@ -83,6 +89,7 @@ TABLE: dict[str, Callable[..., Any]] = {
     "softmin": lambda x, dim, **_: nn.softmax(-x, dim),
     "logsumexp": lambda x, dim: nn.logsumexp(x, dim),
 }
+TABLE |= {f"weighted_{name}": times_weight(TABLE[name]) for name in WEIGHTED_GATES}
 
 
 def prepare(work: Work) -> list[Runner]:

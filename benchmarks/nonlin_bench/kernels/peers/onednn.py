@@ -75,7 +75,7 @@ def algorithm(entry: Entry, work: Work) -> str:
     name, pass_name = entry.algorithm, work.case.pass_name
     if name == "gelu":
         name += "_tanh" if work.params["approximate"] == "tanh" else "_erf"
-    if pass_name.startswith("double") or (
+    if pass_name.startswith(("double", "backward_and")) or (
         work.case.op.family == "gated" and pass_name != "forward"
     ):
         raise UnsupportedError("it lacks the pass")

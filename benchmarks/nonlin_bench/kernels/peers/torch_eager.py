@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from nonlin_bench.kernels.case import ALLOCATING
 from nonlin_bench.kernels.memory import Array
-from nonlin_bench.kernels.peers import UnsupportedError, look_up
+from nonlin_bench.kernels.peers import WEIGHTED_GATES, UnsupportedError, look_up, times_weight
 from nonlin_bench.kernels.work import Work
 from nonlin_bench.timing import Runner
 
@@ -209,6 +209,7 @@ TABLE = {
     "softmin": Entry(lambda x, dim, **_: functional.softmin(x, dim)),
     "logsumexp": Entry(lambda x, dim: torch.logsumexp(x, dim)),
 }
+TABLE |= {f"weighted_{name}": Entry(times_weight(TABLE[name].function)) for name in WEIGHTED_GATES}
 _ROW_BACKWARDS = {
     "softmax": aten._softmax_backward_data,
     "log_softmax": aten._log_softmax_backward_data,
@@ -244,6 +245,8 @@ def _through_autograd(function: Callable[..., torch.Tensor], work: Work) -> Call
         return _double_backward_from_output(work)
     varied = [tensor.requires_grad_() for tensor in primals[: work.differentiable]]
     grad = to_tensor(work.inputs["grad"])
+    if work.case.pass_name == "backward_and_value":
+        return lambda: (*torch.autograd.grad(y := function(*primals), varied, grad), y)
     y = function(*primals)
     if work.case.pass_name != "double_backward":
         return functools.partial(torch.autograd.grad, y, varied, grad, retain_graph=True)

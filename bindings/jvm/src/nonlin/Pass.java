@@ -11,5 +11,7 @@ public enum Pass {
   /** (a cotangent for each input, grad, inputs...) to dGrad and a gradient for each input. */
   DOUBLE_BACKWARD,
   /** (gradGrad, grad, y) to dGrad and dY. */
-  DOUBLE_BACKWARD_FROM_OUTPUT
+  DOUBLE_BACKWARD_FROM_OUTPUT,
+  /** (grad, inputs...) to a gradient for each input, and then y. */
+  BACKWARD_AND_VALUE
 }

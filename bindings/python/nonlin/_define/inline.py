@@ -43,8 +43,9 @@ def _record(op: Op, inputs: list[Operand], params: list[Operand]) -> Value:
         return inlined(op.definition, [*inputs, *params])
     if op.family == "pointwise":
         return node(op.name, *inputs, *params)
-    if op.name in _GATES:
-        return node(_GATES[op.name], inputs[0], *params) * inputs[1]
+    if gate := _GATES.get(op.name.removeprefix("weighted_")):
+        gated = node(gate, inputs[0], *params) * inputs[1]
+        return gated * inputs[2] if op.family == "weighted" else gated
     if op.name == "prelu":
         return where(inputs[0] > 0, inputs[0], inputs[1] * inputs[0])
     raise Refusal(f"{op.name} is not a pointwise op; write its formula out: {op.formula}")

@@ -109,6 +109,7 @@ def make_gradient_node(
     *,
     from_output: bool | None = None,
     order: int = 1,
+    value: str | None = None,
 ) -> NodeProto:
     """Make the gradient node of a forward node of the `nonlin` domain.
 
@@ -120,6 +121,7 @@ def make_gradient_node(
             the inputs' names with "_grad".
         from_output: Read the node's output in place of its input. By default only row ops do.
         order: Of the derivative that a pointwise op multiplies `grad` by.
+        value: A name for the forward node's result, which this node then computes again.
     """
     op = _OPS_BY_TYPE.get(node.op_type) if node.domain == DOMAIN else None
     if op is None:
@@ -134,10 +136,13 @@ def make_gradient_node(
         raise ValueError(f"{op.name}: from_output must be {not from_output} for this op")
     if order not in range(1, backward.max_order + 1):
         raise ValueError(f"{op.name}: order must be from 1 to {backward.max_order}, not {order}")
+    if value and (from_output or order != 1 or "backward_and_value" not in op.passes):
+        raise ValueError(f"{op.name}: value needs an elementwise op's first gradient, from inputs")
     if outputs is None:
         pairs = zip(node.input, op.inputs, strict=False)
         outputs = [f"{name}_grad" for name, each in pairs if each.dtype != "index"]
     outputs = _names(op, "outputs", outputs, [each.name for each in backward.outputs])
+    outputs += [value] if value else []
     named = [name for name in outputs if name]
     if not named or len(set(named)) < len(named):
         raise ValueError(f"{op.name}: outputs must hold a name, and none twice, not {outputs}")
@@ -147,13 +152,14 @@ def make_gradient_node(
     if not grads[0]:
         raise ValueError(f"{op.name}: grad must name the gradient of {op.outputs[0].name}")
     gradient = helper.make_node(
-        f"{node.op_type}Grad",
+        f"{node.op_type}Grad{'AndValue' if value else ''}",
         [grads[0], *(node.output if from_output else node.input), *grads[1:]],
         outputs,
         name=node.name and f"{node.name}_grad{order if order > 1 else ''}",
         domain=DOMAIN,
-        from_output=int(from_output),
-        order=int(order),
     )
+    if not value:
+        own = {"from_output": int(from_output), "order": int(order)}
+        gradient.attribute.extend(helper.make_attribute(*each) for each in own.items())
     gradient.attribute.extend(node.attribute)
     return gradient
