@@ -119,6 +119,7 @@ class Model {
 
   void several_operands() {
     const bool twice = call_.pass.is_double();
+    const bool is_weighted_gate = oracle_.definition().up != nullptr && arity_ == 3;
     const auto add = [&](size_t output, int64_t index, const Truth& term) {
       if (!call_.outputs[output]) return;
       Truth& sum = out_[output].elements[index];
@@ -126,7 +127,12 @@ class Model {
       const Wide max = format(compute_type(dtype_)).max;
       const bool clash =
           std::min(sum.value, term.value) < -max && std::max(sum.value, term.value) > max;
-      sum = clash && std::isfinite(sum.value + term.value) ? Truth::unspecified() : sum + term;
+      // A weighted gate has several terms that grow with the gate. One that overflows stays
+      // infinite, even where the next would cancel it.
+      const bool sticks = is_weighted_gate && twice && sum.value * term.value < 0 &&
+                          std::max(std::abs(sum.value), std::abs(term.value)) > max;
+      sum = (clash || sticks) && std::isfinite(sum.value + term.value) ? Truth::unspecified()
+                                                                       : sum + term;
     };
     for (int64_t i = 0; i < std::ssize(primal(0)) / (arity_ == 1 ? 2 : 1); ++i) {
       const auto at = operands(i);

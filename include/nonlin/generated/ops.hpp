@@ -28,6 +28,7 @@ struct Threshold : detail::ForwardX<ThresholdParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// Replaces elements at or below a threshold.
 /// value if x <= threshold, else x
@@ -43,6 +44,7 @@ struct Relu : detail::ForwardX<ReluParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The rectified linear unit.
 /// max(x, 0)
@@ -58,6 +60,7 @@ struct Relu6 : detail::ForwardX<Relu6Params> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// A ReLU that saturates at 6.
 /// min(max(x, 0), 6)
@@ -77,6 +80,7 @@ struct Hardtanh : detail::ForwardX<HardtanhParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// Clamps elements to an interval.
 /// min(max(x, min_val), max_val)
@@ -94,6 +98,7 @@ struct LeakyRelu : detail::ForwardX<LeakyReluParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// A ReLU with a slope on the left.
 /// x if x > 0, else negative_slope x
@@ -111,6 +116,7 @@ struct Hardshrink : detail::ForwardX<HardshrinkParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// Zeroes small elements and keeps the others.
 /// 0 if |x| <= lambd, else x
@@ -128,6 +134,7 @@ struct Softshrink : detail::ForwardX<SoftshrinkParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// Moves elements towards zero, and zeroes those that would cross it.
 /// 0 if |x| <= lambd, else x - sign(x) lambd
@@ -142,6 +149,7 @@ struct Tanhshrink : detail::ForwardX<TanhshrinkParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// What tanh takes away: a smooth softshrink.
 /// x - tanh(x)
@@ -159,6 +167,7 @@ struct Elu : detail::ForwardX<EluParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The exponential linear unit.
 /// x if x > 0, else alpha (exp(x) - 1)
@@ -176,6 +185,7 @@ struct Celu : detail::ForwardX<CeluParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The exponential linear unit whose slope is continuous for every alpha.
 /// x if x > 0, else alpha (exp(x / alpha) - 1)
@@ -191,6 +201,7 @@ struct Selu : detail::ForwardX<SeluParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The scaled exponential linear unit of self-normalising networks.
 /// 1.0507009873554805 elu(x, alpha=1.6732632423543772)
@@ -207,6 +218,7 @@ struct Gelu : detail::ForwardX<GeluParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The Gaussian error linear unit.
 /// x Phi(x); with tanh, x (1 + tanh(sqrt(2/pi) (x + 0.044715 x^3))) / 2
@@ -221,6 +233,7 @@ struct Silu : detail::ForwardX<SiluParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The sigmoid linear unit, also called swish.
 /// x sigmoid(x)
@@ -235,6 +248,7 @@ struct Mish : detail::ForwardX<MishParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// A smooth, self-gated ReLU.
 /// x tanh(softplus(x))
@@ -254,6 +268,7 @@ struct Softplus : detail::ForwardX<SoftplusParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// A smooth ReLU.
 /// x if beta x > threshold, else log(1 + exp(beta x)) / beta
@@ -269,6 +284,7 @@ struct Softsign : detail::ForwardX<SoftsignParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// A sigmoid with polynomial tails.
 /// x / (1 + |x|)
@@ -284,6 +300,7 @@ struct Sigmoid : detail::ForwardX<SigmoidParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The logistic function.
 /// 1 / (1 + exp(-x))
@@ -299,6 +316,7 @@ struct Logsigmoid : detail::ForwardX<LogsigmoidParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The logarithm of the logistic function.
 /// -log(1 + exp(-x))
@@ -314,6 +332,7 @@ struct Tanh : detail::ForwardX<TanhParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The hyperbolic tangent.
 /// tanh(x)
@@ -329,6 +348,7 @@ struct Hardsigmoid : detail::ForwardX<HardsigmoidParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// A piecewise linear sigmoid.
 /// min(max(x + 3, 0), 6) / 6
@@ -343,6 +363,7 @@ struct Hardswish : detail::ForwardX<HardswishParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// A piecewise quadratic swish.
 /// x hardsigmoid(x)
@@ -357,6 +378,7 @@ struct QuickGelu : detail::ForwardX<QuickGeluParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The sigmoid approximation of GELU, as CLIP uses it.
 /// x sigmoid(1.702 x)
@@ -372,6 +394,7 @@ struct ReluSquared : detail::ForwardX<ReluSquaredParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The square of a ReLU.
 /// max(x, 0)^2
@@ -389,6 +412,7 @@ struct Softcap : detail::ForwardX<SoftcapParams> {
   detail::BackwardGradX<Params> backward;
   detail::BackwardFromOutputGradY<Params> backward_from_output;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// Holds elements smoothly within a cap, as is done to logits.
 /// cap tanh(x / cap)
@@ -405,6 +429,7 @@ struct Prelu : detail::ForwardXWeight<PreluParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
   detail::BackwardGradXWeight<Params> backward;
   detail::DoubleBackwardGgXGgWeightGradXWeight<Params> double_backward;
+  detail::BackwardAndValueGradXWeight<Params> backward_and_value;
 };
 /// A leaky ReLU whose slope is learned, shared or per channel.
 /// x if x > 0, else weight x
@@ -421,6 +446,7 @@ struct SoftThreshold : detail::ForwardXThreshold<SoftThresholdParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
   detail::BackwardGradXThreshold<Params> backward;
   detail::DoubleBackwardGgXGgThresholdGradXThreshold<Params> double_backward;
+  detail::BackwardAndValueGradXThreshold<Params> backward_and_value;
 };
 /// A softshrink whose threshold is learned, shared or per feature.
 /// softshrink(x, max(threshold, 0))
@@ -439,6 +465,7 @@ struct Jumprelu : detail::ForwardXThreshold<JumpreluParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
   detail::BackwardGradXThreshold<Params> backward;
   detail::DoubleBackwardGgXGgThresholdGradXThreshold<Params> double_backward;
+  detail::BackwardAndValueGradXThreshold<Params> backward_and_value;
 };
 /// Zeroes elements at or below a learned threshold, as in sparse autoencoders.
 /// 0 if x <= threshold, else x
@@ -453,6 +480,7 @@ struct Rrelu : detail::ForwardXSlopes<RreluParams> {
   static constexpr detail::Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
   detail::BackwardGradXSlopes<Params> backward;
   detail::DoubleBackwardGgXGgSlopesGradXSlopes<Params> double_backward;
+  detail::BackwardAndValueGradXSlopes<Params> backward_and_value;
 };
 /// A leaky ReLU with a random slope for each element, which the caller draws. To evaluate, use
 /// leaky_relu with their mean.
@@ -468,6 +496,7 @@ struct Swiglu : detail::ForwardGateUp<SwigluParams> {
   static constexpr detail::Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
   detail::BackwardGradGateUp<Params> backward;
   detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
+  detail::BackwardAndValueGradGateUp<Params> backward_and_value;
 };
 /// The SiLU-gated linear unit of Llama and its kin.
 /// silu(gate) up
@@ -484,6 +513,7 @@ struct Geglu : detail::ForwardGateUp<GegluParams> {
   static constexpr detail::Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
   detail::BackwardGradGateUp<Params> backward;
   detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
+  detail::BackwardAndValueGradGateUp<Params> backward_and_value;
 };
 /// The GELU-gated linear unit of T5 and Gemma.
 /// gelu(gate) up
@@ -498,6 +528,7 @@ struct Reglu : detail::ForwardGateUp<RegluParams> {
   static constexpr detail::Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
   detail::BackwardGradGateUp<Params> backward;
   detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
+  detail::BackwardAndValueGradGateUp<Params> backward_and_value;
 };
 /// The ReLU-gated linear unit.
 /// relu(gate) up
@@ -518,6 +549,7 @@ struct ClampedSwiglu : detail::ForwardGateUp<ClampedSwigluParams> {
   static constexpr detail::Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
   detail::BackwardGradGateUp<Params> backward;
   detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
+  detail::BackwardAndValueGradGateUp<Params> backward_and_value;
 };
 /// The clamped SwiGLU of gpt-oss.
 /// g sigmoid(alpha g) (min(max(up, -limit), limit) + offset), with g = min(gate, limit)
@@ -534,6 +566,7 @@ struct Glu : detail::ForwardX<GluParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The gated linear unit: the first half of x, gated by the second.
 /// a sigmoid(b), for the halves a and b of x along dim
@@ -620,6 +653,7 @@ struct Xielu : detail::ForwardXAlphaPAlphaN<XieluParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 2, .gradients = 1};
   detail::BackwardGradXAlphaPAlphaN<Params> backward;
   detail::DoubleBackwardGgXGgAlphaPGgAlphaNGradXAlphaPAlphaN<Params> double_backward;
+  detail::BackwardAndValueGradXAlphaPAlphaN<Params> backward_and_value;
 };
 /// The expanded integral of ELU, as in Apertus: a learned parabola and exponential.
 /// alpha_p x^2 + beta x if x > 0, else alpha_n (expm1(min(x, eps)) - x) + beta x
@@ -636,6 +670,7 @@ struct Sine : detail::ForwardX<SineParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 0, .gradients = 1};
   detail::BackwardGradX<Params> backward;
   detail::DoubleBackwardGradGradGradX<Params> double_backward;
+  detail::BackwardAndValueGradX<Params> backward_and_value;
 };
 /// The periodic activation of SIREN.
 /// sin(omega x)
@@ -654,6 +689,7 @@ struct Snake : detail::ForwardXAlpha<SnakeParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 1, .gradients = 1};
   detail::BackwardGradXAlpha<Params> backward;
   detail::DoubleBackwardGgXGgAlphaGradXAlpha<Params> double_backward;
+  detail::BackwardAndValueGradXAlpha<Params> backward_and_value;
 };
 /// The identity with a ripple of learned frequency, as in DAC and BigVGAN.
 /// x + sin(alpha x)^2 / (alpha + eps)
@@ -672,6 +708,7 @@ struct SnakeBeta : detail::ForwardXAlphaBeta<SnakeBetaParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 2, .gradients = 1};
   detail::BackwardGradXAlphaBeta<Params> backward;
   detail::DoubleBackwardGgXGgAlphaGgBetaGradXAlphaBeta<Params> double_backward;
+  detail::BackwardAndValueGradXAlphaBeta<Params> backward_and_value;
 };
 /// Snake with the ripple's frequency and height learned apart, as in BigVGAN.
 /// x + sin(alpha x)^2 / (beta + eps)
@@ -688,6 +725,7 @@ struct Dyt : detail::ForwardXAlphaWeightBias<DytParams> {
   static constexpr detail::Arity kArity{.inputs = 1, .weights = 3, .gradients = 1};
   detail::BackwardGradXAlphaWeightBias<Params> backward;
   detail::DoubleBackwardGgXGgAlphaGgWeightGgBiasGradXAlphaWeightBias<Params> double_backward;
+  detail::BackwardAndValueGradXAlphaWeightBias<Params> backward_and_value;
 };
 /// Dynamic tanh, which takes the place of a transformer's normalization layer.
 /// weight tanh(alpha x) + bias
@@ -702,6 +740,7 @@ struct SigmoidGlu : detail::ForwardGateUp<SigmoidGluParams> {
   static constexpr detail::Arity kArity{.inputs = 2, .weights = 0, .gradients = 2};
   detail::BackwardGradGateUp<Params> backward;
   detail::DoubleBackwardGgGateGgUpGradGateUp<Params> double_backward;
+  detail::BackwardAndValueGradGateUp<Params> backward_and_value;
 };
 /// The gated linear unit of two tensors, as in gated attention.
 /// sigmoid(gate) up
@@ -730,12 +769,106 @@ struct LogProb : detail::ForwardXTarget<LogProbParams> {
 /// log(softmax(softcap tanh(scale x / softcap) / temperature))[target]
 inline constexpr LogProb log_prob{};
 
+struct WeightedSwigluParams {
+  /// The dimension of the weights: the tokens'.
+  int dim = 0;
+  static constexpr const char* kOp = "weighted_swiglu";
+  auto values() const { return detail::as_doubles(dim); }
+};
+struct WeightedSwiglu : detail::ForwardGateUpWeight<WeightedSwigluParams> {
+  using Params = WeightedSwigluParams;
+  static constexpr detail::Arity kArity{.inputs = 2, .weights = 1, .gradients = 2};
+  detail::BackwardGradGateUpWeight<Params> backward;
+  detail::DoubleBackwardGgGateGgUpGgWeightGradGateUpWeight<Params> double_backward;
+  detail::BackwardAndValueGradGateUpWeight<Params> backward_and_value;
+};
+/// SwiGLU times a weight per row, such as a router's for each token.
+/// silu(gate) up weight
+inline constexpr WeightedSwiglu weighted_swiglu{};
+
+struct WeightedGegluParams {
+  /// The dimension of the weights: the tokens'.
+  int dim = 0;
+  /// The exact form, or the one with tanh.
+  Approximate approximate = Approximate::kNone;
+  static constexpr const char* kOp = "weighted_geglu";
+  auto values() const { return detail::as_doubles(dim, approximate); }
+};
+struct WeightedGeglu : detail::ForwardGateUpWeight<WeightedGegluParams> {
+  using Params = WeightedGegluParams;
+  static constexpr detail::Arity kArity{.inputs = 2, .weights = 1, .gradients = 2};
+  detail::BackwardGradGateUpWeight<Params> backward;
+  detail::DoubleBackwardGgGateGgUpGgWeightGradGateUpWeight<Params> double_backward;
+  detail::BackwardAndValueGradGateUpWeight<Params> backward_and_value;
+};
+/// GeGLU times a weight per row, such as a router's for each token.
+/// gelu(gate) up weight
+inline constexpr WeightedGeglu weighted_geglu{};
+
+struct WeightedRegluParams {
+  /// The dimension of the weights: the tokens'.
+  int dim = 0;
+  static constexpr const char* kOp = "weighted_reglu";
+  auto values() const { return detail::as_doubles(dim); }
+};
+struct WeightedReglu : detail::ForwardGateUpWeight<WeightedRegluParams> {
+  using Params = WeightedRegluParams;
+  static constexpr detail::Arity kArity{.inputs = 2, .weights = 1, .gradients = 2};
+  detail::BackwardGradGateUpWeight<Params> backward;
+  detail::DoubleBackwardGgGateGgUpGgWeightGradGateUpWeight<Params> double_backward;
+  detail::BackwardAndValueGradGateUpWeight<Params> backward_and_value;
+};
+/// ReGLU times a weight per row, such as a router's for each token.
+/// relu(gate) up weight
+inline constexpr WeightedReglu weighted_reglu{};
+
+struct WeightedSigmoidGluParams {
+  /// The dimension of the weights: the tokens'.
+  int dim = 0;
+  static constexpr const char* kOp = "weighted_sigmoid_glu";
+  auto values() const { return detail::as_doubles(dim); }
+};
+struct WeightedSigmoidGlu : detail::ForwardGateUpWeight<WeightedSigmoidGluParams> {
+  using Params = WeightedSigmoidGluParams;
+  static constexpr detail::Arity kArity{.inputs = 2, .weights = 1, .gradients = 2};
+  detail::BackwardGradGateUpWeight<Params> backward;
+  detail::DoubleBackwardGgGateGgUpGgWeightGradGateUpWeight<Params> double_backward;
+  detail::BackwardAndValueGradGateUpWeight<Params> backward_and_value;
+};
+/// The sigmoid-gated unit times a weight per row, such as a router's for each token.
+/// sigmoid(gate) up weight
+inline constexpr WeightedSigmoidGlu weighted_sigmoid_glu{};
+
+struct WeightedClampedSwigluParams {
+  /// The dimension of the weights: the tokens'.
+  int dim = 0;
+  /// The sharpness of the gate.
+  double alpha = 1.702;
+  /// The bound on gate from above, and on up from both sides.
+  double limit = 7.0;
+  /// What is added to the clamped up.
+  double offset = 1.0;
+  static constexpr const char* kOp = "weighted_clamped_swiglu";
+  auto values() const { return detail::as_doubles(dim, alpha, limit, offset); }
+};
+struct WeightedClampedSwiglu : detail::ForwardGateUpWeight<WeightedClampedSwigluParams> {
+  using Params = WeightedClampedSwigluParams;
+  static constexpr detail::Arity kArity{.inputs = 2, .weights = 1, .gradients = 2};
+  detail::BackwardGradGateUpWeight<Params> backward;
+  detail::DoubleBackwardGgGateGgUpGgWeightGradGateUpWeight<Params> double_backward;
+  detail::BackwardAndValueGradGateUpWeight<Params> backward_and_value;
+};
+/// The clamped SwiGLU times a weight per row, such as a router's for each token.
+/// clamped_swiglu(gate, up) weight
+inline constexpr WeightedClampedSwiglu weighted_clamped_swiglu{};
+
 /// Every op's type, for code that is generic over them.
 using AllOps = std::tuple<Threshold, Relu, Relu6, Hardtanh, LeakyRelu, Hardshrink, Softshrink,
     Tanhshrink, Elu, Celu, Selu, Gelu, Silu, Mish, Softplus, Softsign, Sigmoid, Logsigmoid, Tanh,
     Hardsigmoid, Hardswish, QuickGelu, ReluSquared, Softcap, Prelu, SoftThreshold, Jumprelu, Rrelu,
     Swiglu, Geglu, Reglu, ClampedSwiglu, Glu, Softmax, LogSoftmax, Softmin, Logsumexp, Xielu, Sine,
-    Snake, SnakeBeta, Dyt, SigmoidGlu, LogProb>;
+    Snake, SnakeBeta, Dyt, SigmoidGlu, LogProb, WeightedSwiglu, WeightedGeglu, WeightedReglu,
+    WeightedSigmoidGlu, WeightedClampedSwiglu>;
 
 template <class T = float> using ThresholdLayer = Layer<Threshold, T>;
 template <class T = float> using ReluLayer = Layer<Relu, T>;
@@ -780,6 +913,11 @@ template <class T = float> using SnakeLayer = Layer<Snake, T>;
 template <class T = float> using SnakeBetaLayer = Layer<SnakeBeta, T>;
 template <class T = float> using DytLayer = Layer<Dyt, T>;
 template <class T = float> using SigmoidGluLayer = Layer<SigmoidGlu, T>;
+template <class T = float> using WeightedSwigluLayer = Layer<WeightedSwiglu, T>;
+template <class T = float> using WeightedGegluLayer = Layer<WeightedGeglu, T>;
+template <class T = float> using WeightedRegluLayer = Layer<WeightedReglu, T>;
+template <class T = float> using WeightedSigmoidGluLayer = Layer<WeightedSigmoidGlu, T>;
+template <class T = float> using WeightedClampedSwigluLayer = Layer<WeightedClampedSwiglu, T>;
 
 }  // namespace v1
 }  // namespace nonlin

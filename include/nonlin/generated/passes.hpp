@@ -65,6 +65,19 @@ struct DoubleBackwardGradGradGradX {
 };
 
 template <class Params>
+struct BackwardAndValueGradX {
+  void operator()(const Input& grad, const Input& x, const OptionalOutput& d_x,
+      const OptionalOutput& y, const Params& params = {}, const Options& options = {}) const {
+    run(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get()}, {d_x.get(), y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& x, const OptionalOutput& d_x,
+      const OptionalOutput& y, const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get()}, {d_x.get(), y.get()},
+        params, options);
+  }
+};
+
+template <class Params>
 struct ForwardXWeight {
   void operator()(const Input& x, const Input& weight, const Output& y, const Params& params = {},
       const Options& options = {}) const {
@@ -107,6 +120,22 @@ struct DoubleBackwardGgXGgWeightGradXWeight {
       const Options& options = {}) const {
     return workspace_size_of(NONLIN_DOUBLE_BACKWARD, {gg_x.get(), gg_weight.get(), grad.get(),
         x.get(), weight.get()}, {d_grad.get(), d_x.get(), d_weight.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct BackwardAndValueGradXWeight {
+  void operator()(const Input& grad, const Input& x, const Input& weight, const OptionalOutput& d_x,
+      const OptionalOutput& d_weight, const OptionalOutput& y, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), weight.get()}, {d_x.get(), d_weight.get(),
+        y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& x, const Input& weight,
+      const OptionalOutput& d_x, const OptionalOutput& d_weight, const OptionalOutput& y,
+      const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), weight.get()},
+        {d_x.get(), d_weight.get(), y.get()}, params, options);
   }
 };
 
@@ -158,6 +187,22 @@ struct DoubleBackwardGgXGgThresholdGradXThreshold {
 };
 
 template <class Params>
+struct BackwardAndValueGradXThreshold {
+  void operator()(const Input& grad, const Input& x, const Input& threshold,
+      const OptionalOutput& d_x, const OptionalOutput& d_threshold, const OptionalOutput& y,
+      const Params& params = {}, const Options& options = {}) const {
+    run(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), threshold.get()}, {d_x.get(),
+        d_threshold.get(), y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& x, const Input& threshold,
+      const OptionalOutput& d_x, const OptionalOutput& d_threshold, const OptionalOutput& y,
+      const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), threshold.get()},
+        {d_x.get(), d_threshold.get(), y.get()}, params, options);
+  }
+};
+
+template <class Params>
 struct ForwardXSlopes {
   void operator()(const Input& x, const Input& slopes, const Output& y, const Params& params = {},
       const Options& options = {}) const {
@@ -204,6 +249,22 @@ struct DoubleBackwardGgXGgSlopesGradXSlopes {
 };
 
 template <class Params>
+struct BackwardAndValueGradXSlopes {
+  void operator()(const Input& grad, const Input& x, const Input& slopes, const OptionalOutput& d_x,
+      const OptionalOutput& d_slopes, const OptionalOutput& y, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), slopes.get()}, {d_x.get(), d_slopes.get(),
+        y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& x, const Input& slopes,
+      const OptionalOutput& d_x, const OptionalOutput& d_slopes, const OptionalOutput& y,
+      const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), slopes.get()},
+        {d_x.get(), d_slopes.get(), y.get()}, params, options);
+  }
+};
+
+template <class Params>
 struct ForwardGateUp {
   void operator()(const Input& gate, const Input& up, const Output& y, const Params& params = {},
       const Options& options = {}) const {
@@ -246,6 +307,22 @@ struct DoubleBackwardGgGateGgUpGradGateUp {
       const Options& options = {}) const {
     return workspace_size_of(NONLIN_DOUBLE_BACKWARD, {gg_gate.get(), gg_up.get(), grad.get(),
         gate.get(), up.get()}, {d_grad.get(), d_gate.get(), d_up.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct BackwardAndValueGradGateUp {
+  void operator()(const Input& grad, const Input& gate, const Input& up,
+      const OptionalOutput& d_gate, const OptionalOutput& d_up, const OptionalOutput& y,
+      const Params& params = {}, const Options& options = {}) const {
+    run(NONLIN_BACKWARD_AND_VALUE, {grad.get(), gate.get(), up.get()}, {d_gate.get(), d_up.get(),
+        y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& gate, const Input& up,
+      const OptionalOutput& d_gate, const OptionalOutput& d_up, const OptionalOutput& y,
+      const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD_AND_VALUE, {grad.get(), gate.get(), up.get()},
+        {d_gate.get(), d_up.get(), y.get()}, params, options);
   }
 };
 
@@ -318,6 +395,23 @@ struct DoubleBackwardGgXGgAlphaPGgAlphaNGradXAlphaPAlphaN {
 };
 
 template <class Params>
+struct BackwardAndValueGradXAlphaPAlphaN {
+  void operator()(const Input& grad, const Input& x, const Input& alpha_p, const Input& alpha_n,
+      const OptionalOutput& d_x, const OptionalOutput& d_alpha_p, const OptionalOutput& d_alpha_n,
+      const OptionalOutput& y, const Params& params = {}, const Options& options = {}) const {
+    run(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), alpha_p.get(), alpha_n.get()}, {d_x.get(),
+        d_alpha_p.get(), d_alpha_n.get(), y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& x, const Input& alpha_p,
+      const Input& alpha_n, const OptionalOutput& d_x, const OptionalOutput& d_alpha_p,
+      const OptionalOutput& d_alpha_n, const OptionalOutput& y, const Params& params = {},
+      const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), alpha_p.get(),
+        alpha_n.get()}, {d_x.get(), d_alpha_p.get(), d_alpha_n.get(), y.get()}, params, options);
+  }
+};
+
+template <class Params>
 struct ForwardXAlpha {
   void operator()(const Input& x, const Input& alpha, const Output& y, const Params& params = {},
       const Options& options = {}) const {
@@ -357,6 +451,22 @@ struct DoubleBackwardGgXGgAlphaGradXAlpha {
       const OptionalOutput& d_alpha, const Params& params = {}, const Options& options = {}) const {
     return workspace_size_of(NONLIN_DOUBLE_BACKWARD, {gg_x.get(), gg_alpha.get(), grad.get(),
         x.get(), alpha.get()}, {d_grad.get(), d_x.get(), d_alpha.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct BackwardAndValueGradXAlpha {
+  void operator()(const Input& grad, const Input& x, const Input& alpha, const OptionalOutput& d_x,
+      const OptionalOutput& d_alpha, const OptionalOutput& y, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), alpha.get()}, {d_x.get(), d_alpha.get(),
+        y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& x, const Input& alpha,
+      const OptionalOutput& d_x, const OptionalOutput& d_alpha, const OptionalOutput& y,
+      const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), alpha.get()},
+        {d_x.get(), d_alpha.get(), y.get()}, params, options);
   }
 };
 
@@ -408,6 +518,22 @@ struct DoubleBackwardGgXGgAlphaGgBetaGradXAlphaBeta {
     return workspace_size_of(NONLIN_DOUBLE_BACKWARD, {gg_x.get(), gg_alpha.get(), gg_beta.get(),
         grad.get(), x.get(), alpha.get(), beta.get()}, {d_grad.get(), d_x.get(), d_alpha.get(),
         d_beta.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct BackwardAndValueGradXAlphaBeta {
+  void operator()(const Input& grad, const Input& x, const Input& alpha, const Input& beta,
+      const OptionalOutput& d_x, const OptionalOutput& d_alpha, const OptionalOutput& d_beta,
+      const OptionalOutput& y, const Params& params = {}, const Options& options = {}) const {
+    run(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), alpha.get(), beta.get()}, {d_x.get(),
+        d_alpha.get(), d_beta.get(), y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& x, const Input& alpha, const Input& beta,
+      const OptionalOutput& d_x, const OptionalOutput& d_alpha, const OptionalOutput& d_beta,
+      const OptionalOutput& y, const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), alpha.get(),
+        beta.get()}, {d_x.get(), d_alpha.get(), d_beta.get(), y.get()}, params, options);
   }
 };
 
@@ -468,6 +594,25 @@ struct DoubleBackwardGgXGgAlphaGgWeightGgBiasGradXAlphaWeightBias {
 };
 
 template <class Params>
+struct BackwardAndValueGradXAlphaWeightBias {
+  void operator()(const Input& grad, const Input& x, const Input& alpha, const Input& weight,
+      const Input& bias, const OptionalOutput& d_x, const OptionalOutput& d_alpha,
+      const OptionalOutput& d_weight, const OptionalOutput& d_bias, const OptionalOutput& y,
+      const Params& params = {}, const Options& options = {}) const {
+    run(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), alpha.get(), weight.get(), bias.get()},
+        {d_x.get(), d_alpha.get(), d_weight.get(), d_bias.get(), y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& x, const Input& alpha, const Input& weight,
+      const Input& bias, const OptionalOutput& d_x, const OptionalOutput& d_alpha,
+      const OptionalOutput& d_weight, const OptionalOutput& d_bias, const OptionalOutput& y,
+      const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD_AND_VALUE, {grad.get(), x.get(), alpha.get(),
+        weight.get(), bias.get()}, {d_x.get(), d_alpha.get(), d_weight.get(), d_bias.get(),
+        y.get()}, params, options);
+  }
+};
+
+template <class Params>
 struct ForwardXTarget {
   void operator()(const Input& x, const IndexInput& target, const Output& y,
       const Params& params = {}, const Options& options = {}) const {
@@ -518,6 +663,73 @@ struct BackwardGradXTarget {
       const Options& options = {}) const {
     return workspace_size_of(NONLIN_BACKWARD, {grad.get(), x.get(), target.get(),
         grad_entropy.get(), grad_logsumexp.get(), grad_mean.get()}, {d_x.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct ForwardGateUpWeight {
+  void operator()(const Input& gate, const Input& up, const Input& weight, const Output& y,
+      const Params& params = {}, const Options& options = {}) const {
+    run(NONLIN_FORWARD, {gate.get(), up.get(), weight.get()}, {y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& gate, const Input& up, const Input& weight, const Output& y,
+      const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_FORWARD, {gate.get(), up.get(), weight.get()}, {y.get()},
+        params, options);
+  }
+};
+
+template <class Params>
+struct BackwardGradGateUpWeight {
+  void operator()(const Input& grad, const Input& gate, const Input& up, const Input& weight,
+      const OptionalOutput& d_gate, const OptionalOutput& d_up, const OptionalOutput& d_weight,
+      const Params& params = {}, const Options& options = {}) const {
+    run(NONLIN_BACKWARD, {grad.get(), gate.get(), up.get(), weight.get()}, {d_gate.get(),
+        d_up.get(), d_weight.get()}, params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& gate, const Input& up, const Input& weight,
+      const OptionalOutput& d_gate, const OptionalOutput& d_up, const OptionalOutput& d_weight,
+      const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD, {grad.get(), gate.get(), up.get(), weight.get()},
+        {d_gate.get(), d_up.get(), d_weight.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct DoubleBackwardGgGateGgUpGgWeightGradGateUpWeight {
+  void operator()(const OptionalInput& gg_gate, const OptionalInput& gg_up,
+      const OptionalInput& gg_weight, const Input& grad, const Input& gate, const Input& up,
+      const Input& weight, const OptionalOutput& d_grad, const OptionalOutput& d_gate,
+      const OptionalOutput& d_up, const OptionalOutput& d_weight, const Params& params = {},
+      const Options& options = {}) const {
+    run(NONLIN_DOUBLE_BACKWARD, {gg_gate.get(), gg_up.get(), gg_weight.get(), grad.get(),
+        gate.get(), up.get(), weight.get()}, {d_grad.get(), d_gate.get(), d_up.get(),
+        d_weight.get()}, params, options);
+  }
+  size_t workspace_size(const OptionalInput& gg_gate, const OptionalInput& gg_up,
+      const OptionalInput& gg_weight, const Input& grad, const Input& gate, const Input& up,
+      const Input& weight, const OptionalOutput& d_grad, const OptionalOutput& d_gate,
+      const OptionalOutput& d_up, const OptionalOutput& d_weight, const Params& params = {},
+      const Options& options = {}) const {
+    return workspace_size_of(NONLIN_DOUBLE_BACKWARD, {gg_gate.get(), gg_up.get(), gg_weight.get(),
+        grad.get(), gate.get(), up.get(), weight.get()}, {d_grad.get(), d_gate.get(), d_up.get(),
+        d_weight.get()}, params, options);
+  }
+};
+
+template <class Params>
+struct BackwardAndValueGradGateUpWeight {
+  void operator()(const Input& grad, const Input& gate, const Input& up, const Input& weight,
+      const OptionalOutput& d_gate, const OptionalOutput& d_up, const OptionalOutput& d_weight,
+      const OptionalOutput& y, const Params& params = {}, const Options& options = {}) const {
+    run(NONLIN_BACKWARD_AND_VALUE, {grad.get(), gate.get(), up.get(), weight.get()}, {d_gate.get(),
+        d_up.get(), d_weight.get(), y.get()}, params, options);
+  }
+  size_t workspace_size(const Input& grad, const Input& gate, const Input& up, const Input& weight,
+      const OptionalOutput& d_gate, const OptionalOutput& d_up, const OptionalOutput& d_weight,
+      const OptionalOutput& y, const Params& params = {}, const Options& options = {}) const {
+    return workspace_size_of(NONLIN_BACKWARD_AND_VALUE, {grad.get(), gate.get(), up.get(),
+        weight.get()}, {d_gate.get(), d_up.get(), d_weight.get(), y.get()}, params, options);
   }
 };
 

@@ -226,8 +226,10 @@ template <class Pass, int kPackets, int kSize>
 struct MapBody {
   static constexpr int kMostThreads = kBlockThreads;
   // A weight may be twice as wide as 16-bit data. Left to guess, the compiler spills such a pass,
-  // and one with the gradients of several weights.
-  static constexpr int kLeastBlocks = kCountOf<Pass::kSummed> > 1                            ? 1
+  // and one with the gradients of several weights, or of one weight and several other tensors.
+  static constexpr bool kIsLarge = kCountOf<Pass::kSummed> > 1 ||
+                                   (Pass::kSummed != 0 && Pass::kInputs > 5);
+  static constexpr int kLeastBlocks = kIsLarge                                               ? 1
                                       : Pass::kWide != 0 && Pass::kInputs == 2 && kSize == 2 ? 3
                                                                                              : 0;
   Packed<TileGrid, Pass::kOperands> plan;

@@ -295,3 +295,33 @@ def log_prob(x: ArrayLike, target: ArrayLike, dim: int = -1, scale: float = 1.0,
 
     log(softmax(softcap tanh(scale x / softcap) / temperature))[target]
     """
+
+def weighted_swiglu(gate: ArrayLike, up: ArrayLike, weight: ArrayLike, dim: int = 0) -> Array:
+    """SwiGLU times a weight per row, such as a router's for each token.
+
+    silu(gate) up weight
+    """
+
+def weighted_geglu(gate: ArrayLike, up: ArrayLike, weight: ArrayLike, dim: int = 0, approximate: Literal["none", "tanh"] = "none") -> Array:
+    """GeGLU times a weight per row, such as a router's for each token.
+
+    gelu(gate) up weight
+    """
+
+def weighted_reglu(gate: ArrayLike, up: ArrayLike, weight: ArrayLike, dim: int = 0) -> Array:
+    """ReGLU times a weight per row, such as a router's for each token.
+
+    relu(gate) up weight
+    """
+
+def weighted_sigmoid_glu(gate: ArrayLike, up: ArrayLike, weight: ArrayLike, dim: int = 0) -> Array:
+    """The sigmoid-gated unit times a weight per row, such as a router's for each token.
+
+    sigmoid(gate) up weight
+    """
+
+def weighted_clamped_swiglu(gate: ArrayLike, up: ArrayLike, weight: ArrayLike, dim: int = 0, alpha: float = 1.702, limit: float = 7.0, offset: float = 1.0) -> Array:
+    """The clamped SwiGLU times a weight per row, such as a router's for each token.
+
+    clamped_swiglu(gate, up) weight
+    """
