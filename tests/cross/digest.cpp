@@ -62,6 +62,7 @@ uint64_t digest(const nonlin_op& op, int pass, int order, const Format& format, 
   std::array<int64_t, 2> whole = {setup.rows, kColumns};
   std::array<int64_t, 2> half = {setup.rows, kColumns / 2};
   std::array<int64_t, 2> by_columns = {1, setup.rows};
+  const bool channels_first = op.num_params > 0 && op.params[0].default_value == 0;  // Its `dim`.
   // One NaN would spoil a whole sum.
   const bool any_bits = op.family == NONLIN_POINTWISE || op.family == NONLIN_GATED;
 
@@ -81,7 +82,7 @@ uint64_t digest(const nonlin_op& op, int pass, int order, const Format& format, 
                   {kDLCPU, 0},
                   weight || role == NONLIN_ROLE_ROW ? 1 : 2,
                   format.dtype,
-                  weight                     ? &whole[1]
+                  weight                     ? &whole[channels_first ? 0 : 1]
                   : role == NONLIN_ROLE_HALF ? half.data()
                                              : whole.data(),
                   setup.transposed && i == 0 ? by_columns.data() : nullptr,

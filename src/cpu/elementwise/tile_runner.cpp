@@ -6,6 +6,23 @@
 
 namespace nonlin::cpu {
 
+namespace {
+
+// Two streams at the same place in their pages, as large allocations are, take an AMD processor up
+// to three times as long. So only the first of them bypasses the caches.
+bool may_stream(const Strip& strip, int output) {
+  constexpr uintptr_t kPage = 4096;
+  constexpr uintptr_t kNear = 256;
+  const auto address = [&](int i) { return reinterpret_cast<uintptr_t>(strip.data[i]); };
+  bool may = address(output) % kCacheLine == 0;
+  each_operand(strip.streamed, [&](int other) {
+    may &= (address(output) - address(other) + kNear) % kPage > 2 * kNear;
+  });
+  return may;
+}
+
+}  // namespace
+
 TileRunner::TileRunner(const Work& work, Totals* totals)
     : work_(work),
       tiling_(work.tiling),
@@ -73,8 +90,7 @@ void TileRunner::run_steps(const Tile& tile, int64_t begin, int64_t steps) {
     each(Access::kBuffered, [&](int i) { strip_.data[i] = buffers_[i] + begin * size_[i]; });
     strip_.streamed = 0;
     each(Access::kDirect, [&](int i) {
-      if (i >= loop_.inputs && reinterpret_cast<uintptr_t>(strip_.data[i]) % kCacheLine == 0)
-        strip_.streamed |= 1U << i;
+      if (i >= loop_.inputs && may_stream(strip_, i)) strip_.streamed |= 1U << i;
     });
   }
   if (totals_ == nullptr) return work_.kernel.run(work_.context, strip_);
