@@ -317,3 +317,47 @@ def test_that_linear_works_under_compiled_autograd(any_size):
         torch.compile(lambda: loss.backward(), backend="eager")()
     stock(sample()).sum().backward()
     torch.testing.assert_close(*([p.grad for p in each.parameters()] for each in (ours, stock)))
+
+
+def test_that_linear_follows_a_swapped_weight_and_a_hook_that_writes_unseen(any_size):
+    def program(model):
+        torch.manual_seed(0)
+        weight, x = model[2].weight, sample()
+        real, weight.data = weight.data, weight.data.sign()
+        hidden = [model[1](model[0](x)) for _ in range(2)]
+        loss = sum(model[2](each).sin().sum() for each in hidden)
+        weight.data = real
+        hidden[0].register_hook(lambda grad: grad.data.clamp_(-0.01, 0.01) is None or None)
+        return torch.autograd.grad(loss, [x, weight])
+
+    stock = mlp().double()
+    torch.testing.assert_close(program(patched_copy(stock, save_memory=True)[0]), program(stock))
+
+
+class Unusual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.weight = nn.Parameter(torch.randn(5, 4)), nn.Parameter(torch.randn(4, 4))
+        self.out = nn.Linear(4, 4)
+
+    def forward(self, x):
+        y = F.gelu(x[0] @ self.weight)
+        turned = (y * torch.exp(1j * x[1])).mH @ self.table.to(torch.complex128)
+        sparse = torch.eye(5, dtype=x.dtype).to_sparse_csr() * self.table[0, 0]
+        return torch.mm(sparse, y) @ turned.abs() + self.out(F.silu(self.table[:]))
+
+
+def test_complex_and_sparse_tensors_and_parameters_are_saved_as_they_are():
+    stock = Unusual().double()
+    ours, _ = patched_copy(stock, save_memory=True)
+    assert_same(ours, stock)
+    node = ours(sample()).grad_fn.next_functions[1][0]  # A sharded Parameter may be gone later.
+    assert node._raw_saved_mat1.unpack_hook is None
+
+
+@pytest.mark.filterwarnings("ignore:.*nested")
+def test_a_nested_tensor_passes():
+    stock = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 4)).double()
+    x = torch.nested.nested_tensor([sample(3, 4), sample(2, 4)])
+    results = [each(x) for each in (patched_copy(stock, save_memory=True)[0], stock)]
+    torch.testing.assert_close(*(each.to_padded_tensor(0) for each in results))

@@ -88,6 +88,11 @@ class Residual(nn.Module):
         return self.out(self.act(x) + x)
 
 
+class Causal(nn.Conv1d):
+    def forward(self, x):
+        return super().forward(F.pad(x, (2, 0)))
+
+
 def lora(dropout=0.0):
     layer = Lora(nn.Linear(6, 4))
     layer.in_features, layer.drop.p = 6, dropout
@@ -114,6 +119,9 @@ TAILS = {
     "convolution": lambda: [nn.SiLU(), nn.Conv1d(5, 2, 3, padding=1)],
     "transposed": lambda: [nn.SiLU(), nn.ConvTranspose1d(5, 2, 3)],
     "padded": lambda: [nn.SiLU(), nn.Conv1d(5, 2, 3, padding=1, padding_mode="circular")],
+    "padded unevenly": lambda: [nn.SiLU(), nn.Conv1d(5, 2, 2, padding="same")],
+    "padded by a subclass": lambda: [nn.SiLU(), Causal(5, 2, 3)],
+    "in place, dropped": lambda: [nn.ReLU(inplace=True), nn.Dropout(0.5), nn.Linear(6, 4)],
     "weighted": lambda: [nn.PReLU(), nn.Linear(6, 4)],
 }
 

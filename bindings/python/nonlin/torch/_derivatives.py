@@ -116,8 +116,8 @@ class Pointwise:
             ctx.mark_dirty(x)
             ctx.save_for_backward(x if copy is None else copy)
             ctx.params, ctx.keeps_output = params, copy is None
-            if copy is not None:  # The result can be had again. `mark_dirty` adds a version.
-                ctx.nonlin_call, ctx.nonlin_version = (self.exact, params, None), x._version + 1
+            # So that the result can be had again. `mark_dirty` adds a version.
+            ctx.nonlin_call, ctx.nonlin_version = (self.exact, params, None), x._version + 1
             return x
 
         def backward(ctx: Any, grad: Tensor) -> Gradients:

@@ -201,10 +201,21 @@ class Consumers:
                 x = _dropped(x, each.p) or x
         for layer in filter(_is_layer, outer.modules()):
             if (layer is outer or _width(layer) == width) and not mentions.may_write_unseen(layer):
-                is_padded = getattr(layer, "padding_mode", "zeros") != "zeros"  # It saves a copy.
-                is_certain = x.is_certain and not is_padded and not recompute.has_pre_hooks(layer)
+                is_certain = x.is_certain and not (
+                    _may_pad(layer) or recompute.has_pre_hooks(layer)
+                )
                 saving = Saving.SOLE_LINEAR if layer is outer and x.is_direct else Saving.SOURCE
                 self._add(layer, saving, x._replace(is_certain=is_certain))
+
+
+def _may_pad(layer: Any) -> bool:
+    """A convolution that pads its input first saves the copy."""
+    if not isinstance(layer, CONVOLUTIONS):
+        return False
+    is_stock = any(type(layer).forward is each.forward for each in CONVOLUTIONS)
+    sizes = zip(layer.kernel_size, layer.dilation, strict=True)
+    is_uneven = layer.padding == "same" and any((k - 1) * d % 2 for k, d in sizes)
+    return not is_stock or is_uneven or layer.padding_mode != "zeros"
 
 
 def _width(layer: Any) -> int | None:

@@ -38,8 +38,9 @@ def run(module: nn.Module, function: Any, x: Tensor, recipe: recipes.Recipe) -> 
     inputs = recipes.inputs_of(node)
     if inputs is None or hasattr(node, "nonlin_version") or node.nonlin_call[0].with_value is None:
         return None
+    x.register_hook(lambda _: None).remove()  # Later hooks go to the table that this makes.
     # Only of a node that is no leaf's can backward ask whether its gradient is wanted.
-    result: Tensor = _apply(x, weight.t(), bias, (recipes.kept(weight), inputs))
+    result: Tensor = _apply(x, weight.t(), bias, (inputs, x._backward_hooks))
     recipes.swap(_private.every_raw_saved(result.grad_fn)[0], recipe)
     return result
 
@@ -47,7 +48,8 @@ def run(module: nn.Module, function: Any, x: Tensor, recipe: recipes.Recipe) -> 
 class NonlinLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, transposed: Tensor, bias: Tensor | None, kept: Any) -> Tensor:
-        ctx.weight, ctx.inputs = kept
+        ctx.inputs, ctx.hooks = kept
+        ctx.weight = transposed, transposed._version  # Saved apart, so as to be had without x.
         ctx.save_for_backward(x)
         return _LINEAR(x, transposed.t(), bias).detach()  # A view could not be changed in place.
 
@@ -61,8 +63,12 @@ class NonlinLinear(torch.autograd.Function):
         if not is_dynamo_compiling():
             (source, _), (weight_node, _) = ctx.next_functions[:2]
             needs_x, needs_weight = map(_private.will_run, (source, weight_node))
-            inputs, ctx.inputs = ctx.inputs, None
-        d_x = (rows @ ctx.weight()).view(*grad.shape[:-1], -1) if needs_x else None
+            inputs, ctx.inputs = None if ctx.hooks else ctx.inputs, None
+        d_x = (
+            (rows @ recipes.unchanged(*ctx.weight).t()).view(*grad.shape[:-1], -1)
+            if needs_x
+            else None
+        )
         if inputs and needs_x and needs_weight and not torch.is_grad_enabled():
             saved = tuple(each() for each in inputs)
             x = source.nonlin_call[0].run_ahead(source, d_x, saved)

@@ -76,28 +76,39 @@ def swap(saved: Any, recipe: Recipe) -> None:
 def inputs_of(node: Any) -> list[_Thunk] | None:
     """What the node of a repeatable op keeps, if that still gives its result."""
     kernel = getattr(node, "nonlin_call", (None,))[0]
-    if kernel is None or not is_repeatable(kernel) or not _is_unchanged(node):
+    if kernel is None or not is_repeatable(kernel) or getattr(node, "keeps_output", False):
         return None
-    if (inputs := _private.plainly_saved(node)) is None:
+    if not _is_unchanged(node) or (inputs := _private.plainly_saved(node)) is None:
         return None
     # A weight may be a shard again by the Linear's backward, or even by now: its copy is kept.
     pairs = list(zip(inputs, (each.role == "weight" for each in kernel.engine.inputs), strict=True))
-    if any(is_weight and not each.untyped_storage().nbytes() for each, is_weight in pairs):
-        return None
+    for each, is_weight in pairs:
+        if not (each.untyped_storage().nbytes() if is_weight else _is_activation_like(each)):
+            return None
     return [kept(each.detach().clone() if is_weight else each) for each, is_weight in pairs]
 
 
 def kept(tensor: Tensor) -> _Thunk:
     """Saves a tensor as autograd would have. A leaf stays itself, as its `.data` may be swapped."""
     return functools.partial(
-        _unchanged, tensor if tensor.is_leaf else tensor.detach(), tensor._version
+        unchanged, tensor if tensor.is_leaf else tensor.detach(), tensor._version
     )
 
 
 def _whole(x: Any) -> tuple[Any, Any]:
     """The tensor that `x` is a view of, and its node."""
     whole = x if type(x) is not Tensor or x._base is None else x._base
-    return whole, whole.grad_fn if type(whole) is Tensor else None
+    return whole, whole.grad_fn if _is_plain(whole) else None
+
+
+def _is_plain(x: Any) -> bool:
+    is_dense = type(x) is Tensor and x.layout == torch.strided and not x.is_nested
+    return is_dense and not x.is_complex()
+
+
+def _is_activation_like(x: Any) -> bool:
+    """A Parameter may be a shard again when the recipe runs."""
+    return _is_plain(x) and not isinstance(x._base, nn.Parameter)
 
 
 def _is_unchanged(node: Any) -> bool:
@@ -125,7 +136,7 @@ def _after_input(node: Any, depth: int, step: Any, passes: int = 0) -> Recipe | 
 
 def _activation(node: Any, _: int) -> Recipe | None:
     kernel, params, _ = node.nonlin_call
-    if kernel.keeps_output:
+    if getattr(node, "keeps_output", kernel.keeps_output):  # In place, the node says.
         saved = _private.plainly_saved(node)
         return Recipe(kept(saved[0]), 0) if saved and isinstance(kernel.engine, Op) else None
     inputs = inputs_of(node)
@@ -187,11 +198,6 @@ def _product(node: Any, depth: int) -> Recipe | None:
     left, right = filter(None, factors)
     make = functools.partial(_times, left.make, right.make, _private.result_of(node).dtype)
     return Recipe(make, left.passes + right.passes + 1)
-
-
-def _is_activation_like(x: Any) -> bool:
-    """A Parameter may be a shard again when the recipe runs."""
-    return type(x) is Tensor and not isinstance(x._base, nn.Parameter)
 
 
 def _as_mask(noise: Tensor) -> Recipe | None:
@@ -267,7 +273,7 @@ def _laid_out(strides: Any, device: torch.device, view: Any, whole: Tensor) -> T
     return whole.as_strided(*view)
 
 
-def _unchanged(tensor: Tensor, version: int) -> Tensor:
+def unchanged(tensor: Tensor, version: int) -> Tensor:
     """Autograd leaves its version check to whoever installs hooks. Compiled autograd has none."""
     if not torch.compiler.is_dynamo_compiling() and tensor._version != version:
         raise RuntimeError(

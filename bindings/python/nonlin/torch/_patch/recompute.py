@@ -24,7 +24,7 @@ _WEIGHT_HOOKS = (
     "torch.nn.utils.spectral_norm",
     "torch.nn.utils.prune",
 )
-CONVOLUTIONS: tuple[type, ...] = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+CONVOLUTIONS: Any = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 CONVOLUTIONS += (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 OTHER_LAYERS = CONVOLUTIONS + DROPOUTS  # Than Linears.

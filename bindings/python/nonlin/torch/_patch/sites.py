@@ -300,7 +300,10 @@ def _copy_of(copies: dict[int, _Copy], callee: Any) -> Any:
         return callee
     rewritten = copy.hooks.rewritten
     if copy.forward is None:
-        return rewritten if rewritten.__defaults__ is callee.__defaults__ else callee
+        is_same = rewritten.__defaults__ is callee.__defaults__
+        return (
+            rewritten if is_same and rewritten.__kwdefaults__ is callee.__kwdefaults__ else callee
+        )
     is_plain = isinstance(callee, nn.Module) and _unpatched_forward(callee) is copy.forward
     return MethodType(rewritten, callee) if is_plain else callee
 
