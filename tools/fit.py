@@ -29,6 +29,7 @@ class Shape:
     high: float
     numerator: int
     denominator: int = 0
+    scale: float = 1  # A power of two that the result is multiplied by.
 
 
 @dataclass(frozen=True)
@@ -86,10 +87,18 @@ FITS = [
         Shape(-0.3467, 0.3467, 9),
     ),
     Fit(
+        "gaussian_fit",
+        "(exp(-x / 2) - 1 + x / 2) / x^2, times the inverse of the default Scaling",
+        lambda x, _: (mp.expm1(-x / 2) + x / 2) / x**2,
+        lambda x: x**2 * mp.exp(x / 2),
+        Shape(-0.6934, 0.6934, 4, scale=2**-48),
+        Shape(-0.6934, 0.6934, 9, scale=2**-84),
+    ),
+    Fit(
         "mills_fit",
         "(2 + sqrt(2 pi) x - exp(-x^2 / 2) / Phi(-x)) / x",
         mills_remainder,
-        lambda a: a / inverse_mills(a),
+        lambda a: a / inverse_mills(a) * (1 + 4 * mp.exp(-16 * a * a)),  # G rounds worst near 2.
         Shape(0, 15, 3, 4),
         Shape(0, 39, 9, 10),
     ),
@@ -285,7 +294,7 @@ def expression(fit: Fit, shape: Shape, bits: int) -> str:
         digits = 9 if bits == 24 else 17
         return ", ".join(f"{float(v):.{digits}g}" for v in values)
 
-    text = f"polynomial(x, {literals(numerator)})"
+    text = f"polynomial(x, {literals([shape.scale * each for each in numerator])})"
     if denominator:
         text = f"ordinary_quotient({text}, monic_polynomial(x, {literals(denominator)}))"
     return f"// On [{shape.low}, {shape.high}]; adds {float(error):.2f} ULP.\nreturn {text};"

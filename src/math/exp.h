@@ -42,8 +42,9 @@ struct Scaling {
     return scaling;
   }
 
-  // For dividing by exp(t) with t >= 0. It scales down by as much as the default scales up.
-  static NL_FN constexpr Scaling for_divisor() { return for_growth(4 * Scaling().inverse); }
+  // For dividing by exp(t) with t >= 0. It scales down by as much as this one scales up.
+  NL_FN constexpr Scaling for_reciprocal() const { return for_growth(4 * inverse); }
+  static NL_FN constexpr Scaling for_divisor() { return Scaling().for_reciprocal(); }
 
   // v * gain * 2^-bits, for a gain up to the constructor's. A small gain is applied first, since
   // gain * 2^-bits might underflow.
@@ -74,6 +75,7 @@ template <class V>
 struct Exponential {
   V power;       // 2^(n + bits)
   V fraction;    // exp(r) - 1
+  V exp_r;       // 1 + fraction, in as few operations
   V r_over_ln2;  // A fast-math unit takes exp(r) as 2 to this power.
 
   // v exp(r) = v + v * fraction, in one rounding.
@@ -94,6 +96,16 @@ struct Exponential {
       return fma(fast_exp2(r_over_ln2), power, v);
     } else {
       return fma(fraction, power, v) + power;
+    }
+  }
+
+  // The same in one operation less. It rounds exp(r), which adds up to 1 ULP. Only float32 does
+  // so, as there every input is checked.
+  NL_FN V rough_plus(V v) const {
+    if constexpr (kIsFastMath<V> || !kIsSingle<V>) {
+      return plus(v);
+    } else {
+      return fma(exp_r, power, v);
     }
   }
 
@@ -121,7 +133,8 @@ inline constexpr T kLn2Low = by_precision<T>(1.4286068203094173e-06, 1.908214929
 // The parts of 2^(n + bits) exp(r), from shifted = n + shifter and |r| <= ln(2) / 2.
 template <class V>
 NL_FN Exponential<V> assemble(V shifted, V r, V r_over_ln2) {
-  return {mantissa_as_exponent(shifted), fma(r * r, expm1_fit(r), r), r_over_ln2};
+  const V fit = expm1_fit(r);
+  return {mantissa_as_exponent(shifted), fma(r * r, fit, r), polynomial(r, 1, 1, fit), r_over_ln2};
 }
 
 }  // namespace exp_detail

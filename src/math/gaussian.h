@@ -16,15 +16,50 @@ inline constexpr double kInverseRootTwoPi = 0.3989422804014327;
 template <class T>
 inline constexpr T kGaussianCutoff = by_precision<T>(15, 39);
 
-// Scaled exp(-a^2 / 2).
-template <class V>
-NL_FN Exponential<V> gaussian(V a, const Scaling<ElementOf<V>>& scaling) {
-  if constexpr (kIsFastMath<V>) {  // A 16-bit number's square is exact.
-    return exponential_of_product(a * a, V(-0.5), scaling);
-  } else {
-    return exponential_of_product(a, a * -0.5, scaling);
+// exp(-a^2 / 2) = 2^n exp(-r / 2), with r = a^2 + 2 n ln 2. The square is never rounded. As in
+// exp.h the power is scaled up, but here the polynomial scales down again, which costs no
+// operation.
+template <class V, class T = ElementOf<V>>
+class Gaussian {
+ public:
+  NL_FN explicit Gaussian(V a) : a_(a) {
+    const V shifted = fma(a * (-kLog2E / 2), a, kShifter);
+    n_ = shifted - kShifter;
+    power_ = mantissa_as_exponent(shifted);
+    r_ = fma(n_, 2 * exp_detail::kLn2Low<T>, fma(a, a, n_ * (2 * exp_detail::kLn2High<T>)));
+    slope_ = fma(gaussian_fit(r_), r_, -kInverse / 2);
   }
-}
+
+  // v exp(-a^2 / 2), within 1.5 ULP.
+  NL_FN V times(V v) const {
+    if constexpr (kIsFastMath<V>) {
+      return v * power_ * fast_exp2(fma(a_ * (-kLog2E / 2), a_, -n_)) * kInverse;
+    } else {
+      return v * power_ * fma(slope_, r_, kInverse);
+    }
+  }
+
+  // w - a exp(-a^2 / 2) / divisor. To round exp(-r / 2) first saves an operation. Only float32
+  // does so, as there every input is checked.
+  NL_FN V taken_from(V w, V divisor) const {
+    const V quotient = ordinary_quotient(a_ * power_, divisor);
+    if constexpr (kIsSingle<V>) {
+      return fnma(quotient, fma(slope_, r_, kInverse), w);
+    } else {
+      return fnma(quotient, slope_ * r_, fnma(quotient, kInverse, w));
+    }
+  }
+
+ private:
+  static constexpr T kShifter = Scaling<T>().shifter;
+  static constexpr T kInverse = Scaling<T>().inverse;
+
+  V a_;
+  V n_;
+  V power_;
+  V r_;
+  V slope_;  // (exp(-r / 2) - 1) / r, scaled down
+};
 
 // G(a) = exp(-a^2 / 2) / Phi(-a), within 1.5 ULP. It starts at 2 and its slope tends to sqrt(2 pi),
 // so it is written 2 + sqrt(2 pi) a - a fit(a). The last term is at most a fifth of G, which damps
@@ -54,11 +89,7 @@ NL_FN V minus_a_times_tail(V v, V a) {
     const V gauss = fast_exp2(fma(a * a, -kLog2E / 2, 7));
     return fnma(a * gauss * tail_over_gaussian(a), 0x1p-7, v);
   } else {
-    constexpr Scaling<ElementOf<V>> kScaling;
-    const V divisor = gaussian_over_tail(a);
-    const Exponential<V> gauss = gaussian(a, kScaling);
-    return fnma(gauss.times_exp_r(ordinary_quotient(a * gauss.power, divisor)), kScaling.inverse,
-                v);
+    return Gaussian<V>(a).taken_from(v, gaussian_over_tail(a));
   }
 }
 

@@ -22,17 +22,15 @@ struct GeluErf {
 
   template <int kOrder, class V>
   NL_FN V derivative(V x) const {
-    constexpr Scaling<T> kScaling;
     const V a = at_most(abs(x), kGaussianCutoff<T>);
-    const Exponential<V> gauss = gaussian(a, kScaling);
+    const Gaussian<V> gauss(a);
     if constexpr (kOrder == 1) {
-      const V on_left =
-          kScaling.unscale(gauss.times(fnma(a, kInverseRootTwoPi, tail_over_gaussian(a))));
+      const V on_left = gauss.times(fnma(a, kInverseRootTwoPi, tail_over_gaussian(a)));
       return if_negative(x, on_left, 1 - on_left);
     } else if constexpr (kOrder == 2) {
-      return gauss.times(fnma(a, a, 2)) * (kInverseRootTwoPi * kScaling.inverse);
+      return gauss.times(fnma(a, a, 2) * kInverseRootTwoPi);
     } else {
-      return gauss.times(times_sign(a, x) * fma(a, a, -4)) * (kInverseRootTwoPi * kScaling.inverse);
+      return times_sign(gauss.times(a * fma(a, a, -4) * kInverseRootTwoPi), x);
     }
   }
 };

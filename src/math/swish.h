@@ -1,14 +1,15 @@
 // f(x) = x s(alpha x) and its derivatives, for the logistic function s, any x, and alpha > 0.
 //
-// With a = alpha |x| and e = exp(-a), the product rule and the forms in logistic.h give:
+// s(t) = 1 - s(-t) puts both sides in terms of a = |x|, t = alpha a and q = 1 / (1 + exp(t)).
+// With s' = q (1 - q) and h = tanh(t / 2) = 1 - 2 q, the product rule gives:
 //
-//   f        = x / (1 + e) for x >= 0, and x e / (1 + e) for x < 0
-//   f'(-|x|) = e (1 + e - a) / (1 + e)^2,  and f'(|x|) = 1 - f'(-|x|)
-//   f''      = alpha e ((2 - a) + (2 + a) e) / (1 + e)^3
-//   f'''     = sign(x) alpha^2 e ((a - 3) - 4 a e + (a + 3) e^2) / (1 + e)^4
+//   f        = max(x, 0) - a q
+//   f'(-a)   = q (1 - t (1 - q)),  and f'(a) = 1 - f'(-a)
+//   f''      = alpha s' (2 - t h)
+//   f'''(-a) = alpha^2 s' (3 h - t (1 - 6 s')),  and it is odd
 #pragma once
 
-#include "math/logistic.h"
+#include "math/exp.h"
 
 namespace nonlin {
 
@@ -16,49 +17,60 @@ namespace nonlin {
 template <class T, bool kAnyAlpha = true>
 struct Swish {
   T alpha;
-  Scaling<T> scaling;  // For the largest gain: 1 / alpha or alpha^2.
-  T cutoff;            // Below this x, the value and every derivative round to zero.
+  Scaling<T> up;    // Of q, for the largest gain: 1 / alpha or alpha^2.
+  Scaling<T> down;  // Of 1 + exp(t), by as much.
+  T cutoff;         // Past this a, every term in q rounds to zero.
 
   NL_FN constexpr explicit Swish(T its_alpha)
       : alpha(its_alpha),
-        scaling(alpha < 1 ? 1 / alpha : alpha * alpha),
-        cutoff(scaling.cutoff / alpha) {}
+        up(alpha < 1 ? 1 / alpha : alpha * alpha),
+        down(up.for_reciprocal()),
+        cutoff(-up.cutoff / alpha) {}
 
   template <class V>
   NL_FN V value(V x) const {
-    const V minus_abs = clamped_minus_abs(x);
-    const Logistic<V> s = logistic_of_product<kAnyAlpha>(minus_abs, alpha, scaling);
-    return if_negative(x, scaling.unscale(s.exp_parts.times(minus_abs)), x) /
-           fma(s.scaled_e, scaling.inverse, 1);
+    const V a = at_most(abs(x), cutoff);
+    return fnma(over_one_plus(a, growth(a)), up.inverse, at_least(x, 0));
   }
 
+  // t is never rounded, as terms such as 2 - t h cancel near the roots.
   template <int kOrder, class V>
   NL_FN V derivative(V x) const {
-    const V minus_abs = clamped_minus_abs(x);
-    const Logistic<V> s = logistic_of_product<kAnyAlpha>(minus_abs, alpha, scaling);
-    // Terms such as 2 - a are one fma: a rounded a would lose digits near the roots.
+    const V a = at_most(abs(x), cutoff);
+    const Exponential<V> exp_t = growth(a);
+    const V q = over_one_plus(V(1), exp_t);  // Scaled up.
     if constexpr (kOrder == 1) {
-      const V numerator = kAnyAlpha ? fma(minus_abs, alpha, 1 + s.e) : (1 + minus_abs) + s.e;
-      const V on_left = s.template rational<2>(numerator);
+      const V on_left = fma(q, a * fma(q, alpha * up.inverse, -alpha), q) * up.inverse;
       return if_negative(x, on_left, 1 - on_left);
-    } else if constexpr (kOrder == 2) {
-      return s.template rational<3>(fma(s.e, fnma(minus_abs, alpha, 2), fma(minus_abs, alpha, 2)),
-                                    alpha);
     } else {
-      // The numerator cancels near 0, so for a < 1 it is written in m = e - 1:
-      // a (m^2 - 2 m - 2) + 3 m (m + 2).
-      const V a = minus_abs * -alpha;
-      const V m = s.e_minus_one();
-      const V near = fma(a, monic_polynomial(m, -2, -2), 3 * m * (m + 2));
-      const V far = polynomial(s.e, fnma(minus_abs, alpha, -3), a * -4, a + 3);
-      return times_sign(s.template rational<4>(select(a < 1, near, far), alpha * alpha), x);
+      const V slope = fnma(q * up.inverse, q, q);  // s', scaled up.
+      if constexpr (kOrder == 2) {
+        return up.unscale(slope * fnma(a, fnma(q, 2 * alpha * up.inverse, alpha), 2), alpha);
+      } else {
+        // 1 - 2 q cancels near 0, so there h = (exp(t) - 1) q.
+        const V h = select(a < 1 / alpha, exp_t.minus_one(down) * q, fnma(q, 2 * up.inverse, 1));
+        const V sum = fma(a, fnma(slope, 6 * alpha * up.inverse, alpha), h * -3);
+        return times_sign(up.unscale(slope * sum, alpha * alpha), x);
+      }
     }
   }
 
  private:
+  // exp(t), scaled down.
   template <class V>
-  NL_FN V clamped_minus_abs(V x) const {
-    return at_least(negative_abs(x), cutoff);
+  NL_FN Exponential<V> growth(V a) const {
+    if constexpr (kAnyAlpha) {
+      return exponential_of_product(a, V(alpha), down);
+    } else {
+      return exponential(a, down);
+    }
+  }
+
+  // v / (1 + exp(t)), scaled up.
+  template <class V>
+  NL_FN V over_one_plus(V v, const Exponential<V>& exp_t) const {
+    const V divisor = exp_t.rough_plus(down.factor);
+    return kAnyAlpha ? v / divisor : ordinary_quotient(v, divisor);
   }
 };
 

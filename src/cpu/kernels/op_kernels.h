@@ -20,7 +20,8 @@ void run_pass(const void* params, const cpu::Strip& strip) {
 }
 
 // A costly pass has no 16-bit kernels: tables serve it better, and a conversion costs it little.
-// Nor has the portable path, where converting in the kernel would gain nothing.
+// A gate that tables cannot serve has them, to its first derivative. The portable path has none,
+// as converting in the kernel would gain nothing there.
 template <template <class> class Op, class Requested, class Pass>
 cpu::Kernel kernel_of_pass() {
   if constexpr (Op<float>::kAbout.works_on_rows()) {
@@ -29,8 +30,10 @@ cpu::Kernel kernel_of_pass() {
     return kernel;
   } else {
     constexpr bool kCostly = Op<float>::kAbout.costly && !Pass::kLight;
-    using Storage =
-        std::conditional_t<kCostly || Unit<float>::kLanes == 1, Compute<Requested>, Requested>;
+    constexpr bool kIsHotWithoutTables = Op<float>::kAbout.family == NONLIN_GATED &&
+                                         Pass::kInputs <= 3 && Pass::lookup() == Lookup::kNone;
+    constexpr bool kConverts = (!kCostly || kIsHotWithoutTables) && Unit<float>::kLanes > 1;
+    using Storage = std::conditional_t<kConverts, Requested, Compute<Requested>>;
     Lookup lookup = Lookup::kNone;
     if constexpr (kCostly && sizeof(Requested) == 2) lookup = Pass::lookup();
     return {&run_pass<Pass, Storage>, KernelLanes<Pass, Storage>::kCount, kDTypeOf<Storage>, lookup,
