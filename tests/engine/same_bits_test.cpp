@@ -14,9 +14,9 @@ class SameBits : public SubjectTest {
   // on the layout, answer to the oracle.
   std::string against(const Call& call, const Call& reference) {
     std::string problems;
-    if (std::ranges::count(call.output_arguments(), NONLIN_ROLE_WEIGHT, &nonlin_argument::role) >
-        0) {
-      problems = errors_of(call, oracle);
+    const size_t last = call.outputs.size() - (call.pass.kind == NONLIN_BACKWARD_AND_VALUE ? 2 : 1);
+    if (is_sum(call, last)) {
+      problems = errors_of(call, oracle, last + 1);
     } else {
       run(call);
     }

@@ -17,6 +17,7 @@ struct Expected {
 std::vector<Expected> expected_outputs(const Call& call, Oracle& oracle);
 
 // Runs the call. Describes the worst element of each output that is past its bound, if any.
-std::string errors_of(const Call& call, Oracle& oracle);
+// Only the first `judged` outputs count.
+std::string errors_of(const Call& call, Oracle& oracle, size_t judged = SIZE_MAX);
 
 }  // namespace proof

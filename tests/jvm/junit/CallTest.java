@@ -183,7 +183,7 @@ class CallTest {
       }
       Op.Role role = all.get(i).role();
       if (role == Op.Role.WEIGHT || role == Op.Role.ROW) {
-        return Support.random(i, role == Op.Role.ROW ? 3 : 4);
+        return Support.random(i, role == Op.Role.ROW || op.name().startsWith("weighted_") ? 3 : 4);
       }
       return Support.random(i, 3, role == Op.Role.HALF ? 2 : 4);
     });

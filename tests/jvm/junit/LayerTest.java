@@ -69,14 +69,14 @@ class LayerTest {
   @MethodSource("everyLayer")
   void gradientsAreThoseOfTheOutput(Layer<?> original) {
     Layer<?> layer = original.cloneModule().evaluate();
-    Tensor x = Support.random(1, 3, 4);
-    Tensor[] pair = {x, Support.random(2, 3, 4)};
+    Tensor x = Support.random(1, 4, 4); // The weights may lie along either dimension.
+    Tensor[] pair = {x, Support.random(2, 4, 4)};
     Supplier<Tensor> forward = ()
         -> layer instanceof TableLayer table ? table.updateOutput(pair)
                                              : ((TensorLayer) layer).updateOutput(x);
     Tensor grad = Support.random(3, forward.get().shape());
     if (layer instanceof TableLayer table) {
-      Tensor[] gradients = table.updateGradInput(pair, grad);
+      Tensor[] gradients = table.backward(pair, grad);
       assertSlopes(forward, grad, pair[0], gradients[0]);
       assertSlopes(forward, grad, pair[1], gradients[1]);
     } else {
