@@ -96,7 +96,7 @@ struct GeluTanh {
 
     // 1 + exp(u), times kDivisorScale.
     NL_FN V one_plus_exp() const {
-      return exp_detail::assemble(shifted, r, r_over_ln2()).plus(kDivisorScale);
+      return exp_detail::assemble(shifted, r, r_over_ln2()).rough_plus(kDivisorScale);
     }
 
     // The logistic function at u, from exp(-u) = 2^-n exp(-r).

@@ -35,7 +35,9 @@ struct Logistic {
   }
 
   // s(u). `sign` is any number with the sign of u.
-  NL_FN V value(V sign) const { return if_negative(sign, e, V(1)) / (1 + e); }
+  NL_FN V value(V sign) const {
+    return if_negative(sign, scaled_e, V(scaling.factor)) / (scaled_e + scaling.factor);
+  }
 
   // gain times the derivative of order kOrder of s, at u.
   template <int kOrder>

@@ -48,7 +48,9 @@ struct Swish {
         return up.unscale(slope * fnma(a, fnma(q, 2 * alpha * up.inverse, alpha), 2), alpha);
       } else {
         // 1 - 2 q cancels near 0, so there h = (exp(t) - 1) q.
-        const V h = select(a < 1 / alpha, exp_t.minus_one(down) * q, fnma(q, 2 * up.inverse, 1));
+        const V power = exp_t.power * up.factor;
+        const V near = fma(exp_t.fraction, power, power - 1) * (q * up.inverse);
+        const V h = select(a < 1 / alpha, near, fnma(q, 2 * up.inverse, 1));
         const V sum = fma(a, fnma(slope, 6 * alpha * up.inverse, alpha), h * -3);
         return times_sign(up.unscale(slope * sum, alpha * alpha), x);
       }

@@ -27,7 +27,7 @@ struct Mish {
     constexpr Scaling<T> kScaling = Scaling<T>::for_divisor();
     constexpr T kLinearFrom = 20;
     const V t = clamp(x, -kScaling.cutoff, kLinearFrom);
-    const V h = exponential(-t, kScaling).plus(kScaling.factor / 2);
+    const V h = exponential(-t, kScaling).rough_plus(kScaling.factor / 2);
     return select(x > kLinearFrom, x,
                   t / (h + kScaling.factor * kScaling.factor / 4 / h) * kScaling.factor);
   }

@@ -40,7 +40,7 @@ struct Softcap {
     const V base = clamp(x, -cap, cap);
     const V square = (base * inverse) * (base * inverse);
     const V near = fma(square, tanh_fit(square), 3);
-    const V far = rough_exponential(at_most(abs(x) * slope.high, 40), kHalving).plus(0.5);
+    const V far = rough_exponential(at_most(abs(x) * slope.high, 40), kHalving).rough_plus(0.5);
     return fnma(base, square / at_least(near, far), base);
   }
 

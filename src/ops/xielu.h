@@ -32,7 +32,8 @@ struct Xielu {
   template <class V>
   NL_FN V value(V x, V alpha_p, V alpha_n) const {
     const V right = times(times(alpha_p, x) + beta, x);
-    return select(x > 0, right, fma(alpha_n, expm1(x), times(beta - alpha_n, x)));
+    const V slope = beta - alpha_n;
+    return select(x > 0, right, fma(slope, zero_where(slope == 0, x), alpha_n * expm1(x)));
   }
 
   // On the left the slope is alpha_n (exp(x) - 1) + beta, with exp(x) as 0 above eps.

@@ -16,7 +16,7 @@ class SameBits : public SubjectTest {
     std::string problems;
     const size_t last = call.outputs.size() - (call.pass.kind == NONLIN_BACKWARD_AND_VALUE ? 2 : 1);
     if (is_sum(call, last)) {
-      problems = errors_of(call, oracle, last + 1);
+      problems = errors_of(call, oracle);
     } else {
       run(call);
     }

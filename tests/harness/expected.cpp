@@ -289,14 +289,14 @@ std::vector<Expected> expected_outputs(const Call& call, Oracle& oracle) {
   return all;
 }
 
-std::string errors_of(const Call& call, Oracle& oracle, size_t judged) {
+std::string errors_of(const Call& call, Oracle& oracle) {
   const Call before = call.copy();
   const std::vector<Expected> expected = expected_outputs(call, oracle);
   run(call);
 
   std::ostringstream text;
   text << std::setprecision(17);
-  for (size_t k = 0; k < std::min(expected.size(), judged); ++k) {
+  for (size_t k = 0; k < expected.size(); ++k) {
     const Tensor& output = call.outputs[k];
     if (!output) continue;
     const Values results = output.values();

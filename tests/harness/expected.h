@@ -17,7 +17,6 @@ struct Expected {
 std::vector<Expected> expected_outputs(const Call& call, Oracle& oracle);
 
 // Runs the call. Describes the worst element of each output that is past its bound, if any.
-// Only the first `judged` outputs count.
-std::string errors_of(const Call& call, Oracle& oracle, size_t judged = SIZE_MAX);
+std::string errors_of(const Call& call, Oracle& oracle);
 
 }  // namespace proof

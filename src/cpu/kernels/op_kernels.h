@@ -19,6 +19,12 @@ void run_pass(const void* params, const cpu::Strip& strip) {
       make_pass<Pass, Compute<Storage>>(static_cast<const double*>(params)), strip);
 }
 
+template <class Pass, bool kPays>
+constexpr Lookup lookup_of() {
+  if constexpr (kPays) return Pass::lookup();
+  return Lookup::kNone;
+}
+
 // A costly pass has no 16-bit kernels: tables serve it better, and a conversion costs it little.
 // A gate that tables cannot serve has them, to its first derivative. The portable path has none,
 // as converting in the kernel would gain nothing there.
@@ -30,14 +36,13 @@ cpu::Kernel kernel_of_pass() {
     return kernel;
   } else {
     constexpr bool kCostly = Op<float>::kAbout.costly && !Pass::kLight;
-    constexpr bool kIsHotWithoutTables = Op<float>::kAbout.family == NONLIN_GATED &&
-                                         Pass::kInputs <= 3 && Pass::lookup() == Lookup::kNone;
-    constexpr bool kConverts = (!kCostly || kIsHotWithoutTables) && Unit<float>::kLanes > 1;
+    constexpr Lookup kLookup = lookup_of < Pass, kCostly && sizeof(Requested) == 2 > ();
+    constexpr bool kIsGateWithoutTables =
+        Op<float>::kAbout.family == NONLIN_GATED && Pass::kInputs <= 3 && kLookup == Lookup::kNone;
+    constexpr bool kConverts = (!kCostly || kIsGateWithoutTables) && Unit<float>::kLanes > 1;
     using Storage = std::conditional_t<kConverts, Requested, Compute<Requested>>;
-    Lookup lookup = Lookup::kNone;
-    if constexpr (kCostly && sizeof(Requested) == 2) lookup = Pass::lookup();
-    return {&run_pass<Pass, Storage>, KernelLanes<Pass, Storage>::kCount, kDTypeOf<Storage>, lookup,
-            kCostly};
+    return {&run_pass<Pass, Storage>, KernelLanes<Pass, Storage>::kCount, kDTypeOf<Storage>,
+            kLookup, kCostly};
   }
 }
 
