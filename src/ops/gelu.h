@@ -7,8 +7,8 @@
 namespace nonlin::ops {
 
 // math/gelu_erf.h and math/gelu_tanh.h derive the two forms.
-// Worst error over all float32 inputs: 2.95 ULP (f), 3.09 ULP (f').
-// With tanh: 2.21 ULP (f), 2.82 ULP (f').
+// Worst error over all float32 inputs: 3.5 ULP (f), 3.34 ULP (f').
+// With tanh: 2.47 ULP (f), 3.33 ULP (f').
 template <class T>
 struct Gelu {
   static constexpr const char* kForms[] = {"none", "tanh"};

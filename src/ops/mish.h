@@ -9,7 +9,7 @@ namespace nonlin::ops {
 //
 //   tanh(softplus x) = ((1 + w)^2 - 1) / ((1 + w)^2 + 1) = 1 - 1 / b(w),  b(z) = 1 + z + z^2 / 2.
 //
-// Worst error over all float32 inputs: 2.42 ULP (f), 3.65 ULP (f').
+// Worst error over all float32 inputs: 2.89 ULP (f), 3.65 ULP (f').
 template <class T>
 struct Mish {
   static constexpr About kAbout = {

@@ -6,7 +6,7 @@
 namespace nonlin::ops {
 
 // Swish with alpha = 1.702: math/swish.h has the formulas.
-// Worst error over all float32 inputs: 2.78 ULP (f), 3.36 ULP (f').
+// Worst error over all float32 inputs: 2.49 ULP (f), 3.79 ULP (f').
 template <class T>
 struct QuickGelu {
   static constexpr About kAbout = {

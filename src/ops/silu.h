@@ -6,7 +6,7 @@
 namespace nonlin::ops {
 
 // Swish with alpha = 1: math/swish.h has the formulas.
-// Worst error over all float32 inputs: 2.67 ULP (f), 3.29 ULP (f').
+// Worst error over all float32 inputs: 2.4 ULP (f), 3.82 ULP (f').
 template <class T>
 struct Silu {
   static constexpr About kAbout = {

@@ -6,7 +6,7 @@
 namespace nonlin::ops {
 
 // With v = x / cap, the derivative of order k is cap^(1 - k) times that of tanh at v (math/tanh.h).
-// Worst error over all float32 inputs, at cap = 30: 1.52 ULP (f), 2.95 ULP (f').
+// Worst error over all float32 inputs, at cap = 30: 1.59 ULP (f), 2.95 ULP (f').
 template <class T>
 struct Softcap {
   static constexpr Param kParams[] = {

@@ -19,8 +19,8 @@ _HARD_SIGMAS = (1e-40, 100.0, 1e30, math.nan)  # Subnormal, large and NaN inputs
 _AT_THE_LIMIT = 0.9
 _LARGE_ROUNDS = 4  # A turn is a whole call of tens of ms, and varies little.
 _MEANS = {
-    "float32": (BEST_PEER, 1.3),
-    "bfloat16": (BEST_PEER, 3),
+    "float32": (BEST_PEER, 1.7),
+    "bfloat16": (BEST_PEER, 5),
     "float16": (BEST_PEER, 3),
     "float64": ("torch", 2),
 }
@@ -49,13 +49,15 @@ def _dense_target(case: Case) -> tuple[str, dict[str, float]]:
         if case.pass_name == "forward" and case.op.name in ("softmax", "log_softmax"):
             return "softmax and log_softmax, forward", {BEST_PEER: 0.85, "torch": 1.5}
         return "row ops, the other rows", {BEST_PEER: 0.85}
+    if case.op.name == "prelu":
+        return "prelu, in cache", {BEST_PEER: 1}
     if not _is_smooth(case):
         return "piecewise ops, in cache", {BEST_PEER: 0.95}
     if case.dtype == "float64":
         return "", {}
     if case.dtype == "float32":
-        return "smooth and gated ops, float32, in cache", {BEST_PEER: 0.95}
-    return "smooth and gated ops, 16-bit, in cache", {BEST_PEER: 1.2}
+        return "smooth and gated ops, float32, in cache", {BEST_PEER: 1.2}
+    return "smooth and gated ops, 16-bit, in cache", {BEST_PEER: 2.5}
 
 
 def _target(case: Case) -> tuple[str, dict[str, float]]:

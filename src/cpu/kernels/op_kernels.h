@@ -7,16 +7,18 @@
 
 namespace nonlin::NONLIN_ISA {
 
-// A step fills whole cache lines. Four of AVX2's 16 registers would leave none for a sum.
-template <class Pass, class Storage>
+// A step fills whole cache lines. Four of AVX2's 16 registers would leave none for a sum, which
+// matters only beside a cheap formula.
+template <class Pass, class Storage, bool kCostly>
 using KernelLanes =
     Vector<Compute<Storage>,
-           Pass::kSummed != 0 && sizeof(Storage) == 4 && Unit<float>::kLanes == 8 ? 2 : 4>;
+           Pass::kSummed != 0 && !kCostly && sizeof(Storage) == 4 && Unit<float>::kLanes == 8 ? 2
+                                                                                              : 4>;
 
-template <class Pass, class Storage>
+template <class Pass, class Storage, class V>
 void run_pass(const void* params, const cpu::Strip& strip) {
-  run_strip<KernelLanes<Pass, Storage>, Storage>(
-      make_pass<Pass, Compute<Storage>>(static_cast<const double*>(params)), strip);
+  run_strip<V, Storage>(make_pass<Pass, Compute<Storage>>(static_cast<const double*>(params)),
+                        strip);
 }
 
 template <class Pass, bool kPays>
@@ -41,8 +43,8 @@ cpu::Kernel kernel_of_pass() {
         Op<float>::kAbout.family == NONLIN_GATED && Pass::kInputs <= 3 && kLookup == Lookup::kNone;
     constexpr bool kConverts = (!kCostly || kIsGateWithoutTables) && Unit<float>::kLanes > 1;
     using Storage = std::conditional_t<kConverts, Requested, Compute<Requested>>;
-    return {&run_pass<Pass, Storage>, KernelLanes<Pass, Storage>::kCount, kDTypeOf<Storage>,
-            kLookup, kCostly};
+    using V = KernelLanes<Pass, Storage, kCostly>;
+    return {&run_pass<Pass, Storage, V>, V::kCount, kDTypeOf<Storage>, kLookup, kCostly};
   }
 }
 
