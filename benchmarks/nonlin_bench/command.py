@@ -15,6 +15,8 @@ from nonlin_bench.architectures import suite as architectures
 from nonlin_bench.architectures.catalogue import ARCHITECTURES
 from nonlin_bench.defined import suite as defined
 from nonlin_bench.defined.targets import ROWS
+from nonlin_bench.end_to_end import suite as end_to_end
+from nonlin_bench.end_to_end.targets import ROWS as END_TO_END_ROWS
 from nonlin_bench.head import suite as head
 from nonlin_bench.head.targets import ROWS as HEAD_ROWS
 from nonlin_bench.hosts import suite as hosts
@@ -36,9 +38,12 @@ _JOB_SUITES = {
     "defined": defined,
     "head": head,
     "architectures": architectures,
+    "end-to-end": end_to_end,
 }
 _JOBS = list(
-    dict.fromkeys([*TARGETS, *ROWS["cpu"], *ROWS["cuda"], *HEAD_ROWS["cpu"], *ARCHITECTURES])
+    dict.fromkeys(
+        [*TARGETS, *ROWS["cpu"], *ROWS["cuda"], *HEAD_ROWS["cpu"], *ARCHITECTURES, *END_TO_END_ROWS]
+    )
 )
 
 

@@ -16,21 +16,22 @@ _ROOT = Path(__file__).resolve().parents[2]
 _PACK = _ROOT / ".gpu-pack"
 _BUILD = _ROOT / "build/gpu-check"
 
-# Steps that run side by side, and the share of the whole time by which they must have ended.
-# Time that a stage leaves goes to the next. A benchmark has the card to itself.
+# Steps that run side by side, and their minutes on 16 cores. Time that a stage leaves goes to the
+# next. A benchmark has the card to itself.
 _STAGES = (
-    (("configure",), 0.1),
-    (("build",), 0.4),
-    (("suite",), 0.58),
-    (("python", "torch", "jax", "memcheck", "racecheck"), 0.78),
-    (("benchmark",), 0.89),
-    (("head",), 0.94),
-    (("architectures",), 1.0),
+    (("configure",), 1),
+    (("build",), 2.8),
+    (("suite",), 1.7),
+    (("python", "torch", "jax", "memcheck", "racecheck"), 1.9),
+    (("benchmark",), 2.1),
+    (("end-to-end",), 10),
+    (("head",), 5),
+    (("architectures",), 10),
 )
+_FEWEST_MINUTES = 9.5
 _OPTIONAL = [name for names, _ in _STAGES[2:] for name in names]
-# The default time has no room for the graphs that the head's peer compiles, nor for the models.
 _USUAL = [name for name in _OPTIONAL if name not in ("head", "architectures")]
-_NEED_EVERY_OP = ("torch", "jax", "head", "architectures")
+_NEED_EVERY_OP = ("torch", "jax", "end-to-end", "head", "architectures")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -39,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--pack", action="store_true", help=f"only gather the dependencies into {_PACK.name}/")
     add("--rehearse", action="store_true", help="use no GPU; the CPU stands in, on small sizes")
     add("--report", type=Path, default=_BUILD / "report.md", help="default: %(default)s")
-    add("--minutes", type=float, default=9.5, help="the limit for it all (default: %(default)s)")
+    add("--minutes", type=float, help="the limit for it all (default: by the steps)")
     add(
         "--steps",
         default=",".join(_USUAL),
@@ -60,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     chosen = args.steps.split(",")
     if unknown := [name for name in chosen if name not in _OPTIONAL]:
         parser.error(f"--steps: {unknown[0]!r} is not one of {', '.join(_OPTIONAL)}")
-    if not (args.minutes > 0 and args.jobs > 0):
+    if not ((args.minutes is None or args.minutes > 0) and args.jobs > 0):
         parser.error("--minutes and --jobs must be positive")
     # So that CUDA and nvidia-smi mean the same card by one number.
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
@@ -77,6 +78,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     check = Check(_ROOT, _BUILD, _PACK, architecture, ops, args.jobs, args.rehearse, chosen)
     facts = report.describe(card, str(_ROOT)) | {"Ops": ", ".join(ops) or "all"}
     pending = ["configure", "build", *(name for name in _OPTIONAL if name in chosen)]
+    stages = [(names, minutes) for names, minutes in _STAGES if set(names) & set(pending)]
+    usual = sum(minutes for _, minutes in stages)
+    seconds = 60 * (args.minutes or max(usual, _FEWEST_MINUTES))
     outcomes: list[Outcome] = []
 
     def write() -> None:
@@ -91,10 +95,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     # A background job ignores interrupts, and the steps would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with Runner() as runner:
-        for names, share in _STAGES:
-            steps = [getattr(check, name)() for name in names if name in pending]
+        end = start - GRACE_SECONDS
+        for names, minutes in stages:
+            steps = [getattr(check, name.replace("-", "_"))() for name in names if name in pending]
             pending = [name for name in pending if name not in names]
-            end = start + args.minutes * 60 * (share if pending else 1) - GRACE_SECONDS
+            end += seconds * minutes / usual
             finished = runner.run(steps, end - time.monotonic())
             outcomes += finished
             _BUILD.mkdir(parents=True, exist_ok=True)

@@ -83,7 +83,7 @@ def markdown(
     lines += ["", "| Step | Verdict | Time | Summary |", "|---|---|--:|---|", *table(outcomes)]
     for each in outcomes:
         output = each.output.splitlines()
-        if each.name not in ("benchmark", "head", "architectures"):
+        if each.name not in ("benchmark", "end-to-end", "head", "architectures"):
             # What a passing run of pytest skipped is worth knowing.
             skips = [line for line in output if line.startswith("SKIPPED")]
             output = skips if each.verdict == "passed" else output[-_LINES_OF_A_FAILURE:]

@@ -220,6 +220,10 @@ class Check:
     def benchmark(self) -> Step:
         return self._bench("benchmark", "cuda", "cuda.json")
 
+    def end_to_end(self) -> Step:
+        name = "end-to-end"
+        return self._bench(name, name, f"{name}.json")
+
     def head(self) -> Step:
         return self._bench("head", "head", "head-cuda.json", "--device=cuda")
 

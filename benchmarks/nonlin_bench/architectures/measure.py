@@ -16,12 +16,12 @@ from nonlin_bench.architectures.products import batched_products_in_float32, hol
 from nonlin_bench.head.memory import weigh
 from nonlin_bench.report import Record
 from nonlin_bench.timing import Runner, interleave, wall_clock
-from nonlin_bench.training.measure import check_agreement, until_the_gpu_is_done
+from nonlin_bench.training.measure import check_agreement, sample, until_the_gpu_is_done
 from nonlin_bench.training.memory import saved_bytes
+from nonlin_bench.training.twin import twin
 
 _GPU_BATCH = 4  # Times the size that a CPU weighs.
 _TINY = {"tokens": 16, "frames": 2, "images": 2}
-_SAMPLE = 10_007  # Elements of each gradient that are compared, at least.
 # A step that takes longer gets fewer rounds.
 _SECONDS_A_ROUND, _FEWEST_ROUNDS = 0.2, 3
 
@@ -43,10 +43,6 @@ def _counts(
     return architecture.timed[is_slow], architecture.weighed
 
 
-def _sample(x: Tensor) -> Tensor:
-    return x.detach().flatten()[:: x.numel() // _SAMPLE | 1].clone()
-
-
 def _runners(models: Mapping[str, Model], x: Tensor) -> dict[str, Runner]:
     """Forward and backward from a given gradient, which add to gradients that exist already."""
     leaves = [each for each in (x, *models["torch"].parameters()) if each.requires_grad]
@@ -66,9 +62,9 @@ def _runners(models: Mapping[str, Model], x: Tensor) -> dict[str, Runner]:
         for gradient in gradients:
             gradient.zero_()
         torch.manual_seed(1)  # Dropout draws alike on both sides.
-        y = _sample(step(model))
+        y = sample(step(model))
         # The check takes its tolerance from the dtype, and LoRA's gradients are always float32.
-        return [y, torch.cat([_sample(each).to(x.dtype) for each in gradients])]
+        return [y, torch.cat([sample(each).to(x.dtype) for each in gradients])]
 
     return {
         side: Runner(functools.partial(step, model), functools.partial(results, model))
@@ -105,7 +101,7 @@ def memory(models: Mapping[str, Model], x: Tensor) -> Record:
 
 
 def sides(stock: Model) -> dict[str, Model]:
-    patched = stock.twin()
+    patched = twin(stock)
     nonlin.torch.patch(patched, save_memory=True)
     return {"torch": stock, "nonlin": patched}
 

@@ -1,6 +1,5 @@
 """Builds an architecture with random weights, and its inputs."""
 
-import copy
 import math
 import warnings
 from typing import Any
@@ -93,7 +92,3 @@ class Model(nn.Module):
         if self.architecture.model_type == "dac":
             return x.mT.contiguous()
         return x.requires_grad_(unit == "tokens")
-
-    def twin(self) -> "Model":
-        """A copy that shares the Parameters, and so their gradients and their place in memory."""
-        return copy.deepcopy(self, {id(each): each for each in self.parameters()})

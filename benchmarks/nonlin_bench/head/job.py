@@ -16,3 +16,7 @@ class Job:
     step_of: Callable[[str], Step]  # By the runner's name.
     gradient_bytes: int = 0  # Of the one large gradient, which no runner can do without.
     traffic: int = 0  # The bytes that it must read and write, where those bound its speed.
+    repeats: int = 1  # How often a step does the work.
+    # What is compared of a step's results, and how closely, if not as the dtype allows.
+    summary: Callable[[Sequence[Tensor]], Sequence[Tensor]] = list
+    tolerance: float | None = None

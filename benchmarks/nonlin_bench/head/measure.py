@@ -18,10 +18,10 @@ from nonlin_bench.timing import Runner, interleave, wall_clock
 _TOLERANCE = {"float32": 1e-3, "bfloat16": 1e-2}
 
 
-def _check(ours: Sequence[Tensor], theirs: Sequence[Tensor], runner: str, dtype: str) -> None:
+def _check(ours: Sequence[Tensor], theirs: Sequence[Tensor], runner: str, tolerance: float) -> None:
     for mine, other in zip(ours, theirs, strict=True):
         error = ((mine.float() - other.float()).norm() / other.float().norm()).item()
-        if not error <= _TOLERANCE[dtype]:
+        if not error <= tolerance:
             raise RuntimeError(f"nonlin's results differ from {runner}'s by {error:.2g}")
 
 
@@ -35,16 +35,20 @@ def _enter(
         try:
             step = job.step_of(name)
             # A first call may compile, so the second is weighed. A model's is too long to repeat.
-            first = step() if row.work != "model" else ()
+            first = job.summary(step()) if row.work != "model" else ()
             weighed = weigh(step, device)
-            expected = expected or first or weighed.result
-            _check(expected, first or weighed.result, name, row.dtype)
+            results = first or job.summary(weighed.result)
+            expected = expected or results
+            _check(expected, results, name, job.tolerance or _TOLERANCE[row.dtype])
         except Exception as error:
-            if name != "liger":  # No target needs it, so its failure costs no row.
+            if name not in row.compared:  # No target needs those, so their failure costs no row.
                 raise
             notes[name] = f"failed: {type(error).__name__}: {error}".splitlines()[0]
             continue
-        runners[name], weights[name] = Runner(step), Weighed(None, *weighed[1:])
+        runners[name], weights[name] = (
+            Runner(step, repeats=job.repeats),
+            Weighed(None, *weighed[1:]),
+        )
     return runners, weights, notes
 
 
@@ -55,10 +59,7 @@ def _copy(traffic: int, device: str) -> Runner:
 
 def measure(row: Row, peers: Sequence[str], rounds: int, tiny: bool, device: str = "cpu") -> Record:
     torch.manual_seed(0)
-    # Only a model needs `transformers`.
-    module = importlib.import_module(
-        f"{__package__}.{'model' if row.work == 'model' else 'losses'}"
-    )
+    module = importlib.import_module(f"nonlin_bench.{row.builder}")  # Some need `transformers`.
     job: Job = module.build(row, tiny, device)
     runners, weights, notes = _enter(row, job, [name for name in peers if name != "copy"], device)
     if "copy" in peers:

@@ -38,18 +38,19 @@ def _memory_target(row: Row, record: Record) -> dict[str, bool]:
     return {words: peaks["nonlin"] - gradient <= most}
 
 
-def judged(record: Record) -> Record:
-    """The record, with its targets in words, and a verdict."""
-    row = ROWS[record["device"]][record["name"]]
+def judged(record: Record, row: Row | None = None) -> Record:
+    """The record, with its targets in words, and a verdict. By default the row is the head's."""
+    row = row or ROWS[record["device"]][record["name"]]
     met = {
-        f"{least:g}× {runner}": record["ratios"][runner] >= least
+        f"{least:.3g}× {runner}": record["ratios"][runner] >= least
         for runner, least in row.speeds.items()
     }
-    met |= _memory_target(row, record)
+    met |= _memory_target(row, record) if row.bounds_peak else {}
     return record | {"targets_met": met, "verdict": "met" if all(met.values()) else "missed"}
 
 
 def _records(
+    rows: Mapping[str, Row],
     entered: Mapping[str, Sequence[str]],
     thread_counts: Sequence[int],
     rounds: int,
@@ -60,10 +61,10 @@ def _records(
     for threads in thread_counts:
         with ProcessPoolExecutor(1, spawn, start_worker_with_huge_pages, (threads,)) as worker:
             for name, names in entered.items():
-                task = worker.submit(_measure, ROWS[device][name], names, rounds, rehearse, where)
+                task = worker.submit(_measure, rows[name], names, rounds, rehearse, where)
                 record = {"name": name, "threads": threads, "device": device} | task.result()
                 record = report.with_ratios(record)
-                yield record if rehearse else judged(record)
+                yield record if rehearse else judged(record, rows[name])
 
 
 def _chosen(rows: Mapping[str, Row], jobs: Sequence[str] | None) -> dict[str, Row]:
@@ -82,10 +83,14 @@ def plan(args: argparse.Namespace) -> Plan:
     device, *others = args.device or ["cpu"]
     if others or (device == "cuda" and not (args.rehearse or options.has_gpu())):
         raise argparse.ArgumentError(None, "the head suite takes one --device that is present")
+    return plan_of(_chosen(ROWS[device], args.jobs), device, args)
+
+
+def plan_of(rows: Mapping[str, Row], device: str, args: argparse.Namespace) -> Plan:
     has_liger = not args.rehearse and importlib.util.find_spec("liger_kernel") is not None
     entered = {
         name: [peer for peer in row.peers if has_liger or peer != "liger"]
-        for name, row in _chosen(ROWS[device], args.jobs).items()
+        for name, row in rows.items()
     }
     versions = {"torch": peers.version("torch")}
     if any("liger" in names for names in entered.values()):
@@ -93,7 +98,7 @@ def plan(args: argparse.Namespace) -> Plan:
         distribution = importlib.metadata.packages_distributions().get("liger_kernel")
         versions["liger"] = importlib.metadata.version(distribution[0]) if distribution else "?"
     threads = args.threads or [int(nonlin.info()["threads"])]
-    records = _records(entered, threads, args.rounds, args.rehearse, device)
+    records = _records(rows, entered, threads, args.rounds, args.rehearse, device)
     return Plan([*entered] * len(threads), records, versions)
 
 

@@ -3,15 +3,14 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
 CLASSES = 49_152
 
 
 @dataclass(frozen=True)
 class Row:
-    work: Literal["cross_entropy", "log_prob", "linear_cross_entropy", "model"]
-    tokens: int
+    work: str  # The builder's name for it.
+    tokens: int = 0
     dtype: str = "float32"
     width: int = 0
     # The least speed, as a multiple of the named runner's.
@@ -22,6 +21,8 @@ class Row:
     # With none, it may be a few numbers a token.
     peak_divisor: int | None = None
     most_rounds: int | None = None
+    builder: str = "head.losses"  # The module that makes its Job.
+    bounds_peak: bool = True
 
     @property
     def peers(self) -> list[str]:
@@ -41,7 +42,9 @@ _ON_THE_CPU = {
     "log-prob": Row("log_prob", 512, speeds={"torch": 10}, compared=("torch.compile",)),
     "linear-128": _linear(128, 1.2),
     "linear-576": _linear(576, 1),
-    "smollm2": Row("model", 2048, speeds={"torch": 1}, peak_divisor=3, most_rounds=2),
+    "smollm2": Row(
+        "model", 2048, speeds={"torch": 1}, peak_divisor=3, most_rounds=2, builder="head.model"
+    ),
 }
 _GPU_PEERS = {
     "cross_entropy": ("torch.compile", "liger"),

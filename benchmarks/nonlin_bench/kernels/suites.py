@@ -56,9 +56,9 @@ def _cuda(threads: int) -> Iterator[Row]:
         yield Row(case, dense | {"torch": 2}, group="`prelu` backward")
     for case in cases([*_SMOOTH, "prelu"], ["double_backward"]):
         yield Row(case, {"torch": 2}, group="double backward")
-    for layout in ("transposed", "stride2"):
+    for layout, of_a_copy in (("transposed", {"copy": 0.8}), ("stride2", {})):
         for case in cases([*_SMOOTH, "softshrink"], both, layout):
-            yield Row(case, {"torch": 1.0}, group="transposed and stride-2")
+            yield Row(case, of_a_copy | {"torch": 1.0}, group="transposed and stride-2")
     for case in cases(family("pointwise", "weighted"), both):
         if (case.variant, case.pass_name) != ("prelu", "backward"):
             yield Row(case, dense, group="dense")

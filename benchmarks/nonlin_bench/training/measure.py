@@ -10,7 +10,12 @@ from nonlin_bench.timing import Runner, interleave, wall_clock
 from nonlin_bench.training import jobs
 
 # Of the length of the whole gradient. Stock bfloat16 rounds twice where nonlin rounds once.
-_TOLERANCE, _TOLERANCE_IN_16_BITS = 1e-3, 0.1
+_TOLERANCE, TOLERANCE_IN_16_BITS = 1e-3, 0.1
+_SAMPLE = 10_007  # Elements of each gradient that are compared, at least.
+
+
+def sample(x: torch.Tensor) -> torch.Tensor:
+    return x.detach().flatten()[:: x.numel() // _SAMPLE | 1].clone()
 
 
 def _results(runner: Runner) -> list[Any]:
@@ -22,7 +27,7 @@ def check_agreement(ours: Runner, stock: Runner) -> None:
     """A faster step counts only if it gives the same loss and gradients."""
     for mine, theirs in zip(_results(ours), _results(stock), strict=True):
         error = ((mine - theirs).norm() / theirs.norm()).item()
-        if not error <= (_TOLERANCE_IN_16_BITS if mine.element_size() == 2 else _TOLERANCE):
+        if not error <= (TOLERANCE_IN_16_BITS if mine.element_size() == 2 else _TOLERANCE):
             raise RuntimeError(f"nonlin's results differ from PyTorch's by {error:.2g}")
 
 

@@ -64,10 +64,10 @@ def test_a_benchmark_whose_peer_broke_has_failed():
 
 @pytest.fixture
 def fake_steps(monkeypatch):
-    suites = ("benchmark", "head", "architectures")
+    suites = ("benchmark", "end-to-end", "head", "architectures")
     for name in ("configure", "build", "suite", "python", "torch", "jax", *suites):
         step = shell(name, f"echo {name} says so; test {name} != suite")
-        monkeypatch.setattr(steps.Check, name, lambda _, step=step: step)
+        monkeypatch.setattr(steps.Check, name.replace("-", "_"), lambda _, step=step: step)
     monkeypatch.setattr(report, "describe", lambda *_: {})
     monkeypatch.setattr(command.signal, "signal", lambda *_: None)
     for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"):
@@ -81,6 +81,7 @@ def test_a_failure_stops_no_later_step_and_is_reported(fake_steps, tmp_path):
     for part in ("no GPU ran", "**failed**", "suite says so", "| memcheck | not run |"):
         assert part in text
     assert "| benchmark | passed |" in text
+    assert "end-to-end says so" in text
     assert command.main(["--rehearse", f"--report={path}", "--steps=python,memcheck"]) == 0
 
 

@@ -1,0 +1,1 @@
+"""Calls and whole training steps through PyTorch, on a GPU."""
