@@ -90,6 +90,8 @@ void shape_tile(const Job& job, bool transposed, TilePlan& plan) {
   plan.tile_rows = rows * packets / across;
   plan.step_columns = stacked ? 0 : columns;
   plan.step_rows = stacked ? rows : 0;
+  plan.column_limit = loop.axes[0].size - int64_t{packets - 1} * plan.step_columns;
+  plan.row_limit = loop.axes[1].size - int64_t{packets - 1} * plan.step_rows;
   for (int i = 0; i < loop.operands; ++i) {
     plan.step_bytes[i] = stacked ? rows * loop.axes[1].stride[i] : columns * loop.axes[0].stride[i];
   }
@@ -105,10 +107,11 @@ int64_t plan_tiles(const Job& job, TilePlan& plan) {
   shape_tile(job, transposed, plan);
 
   bool flat = loop.count == loop.axes[0].size && plan.step_rows == 0;
-  plan.regular = 0;
+  plan.regular = plan.repeated = 0;
   for (int i = 0; i < loop.operands; ++i) {
     flat &= loop.axes[0].stride[i] == element_size;
     if (has_packets_along(0, plan, i, element_size)) plan.regular |= 1U << i;
+    if (loop.data[i] != nullptr && loop.axes[0].stride[i] == 0) plan.repeated |= 1U << i;
   }
 
   const auto tiles_along = [&](int axis) {

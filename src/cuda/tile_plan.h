@@ -19,7 +19,8 @@ inline constexpr int kPacketBytes = 16;
 
 // The shape in which a transposed input goes through shared memory: see kernels/panel.h.
 inline constexpr int kPanelColumnBits = 3;
-inline constexpr int kPanelRows = kBlockThreads >> kPanelColumnBits;
+inline constexpr int kPanelRowBits = kBlockBits - kPanelColumnBits;
+inline constexpr int kPanelRows = 1 << kPanelRowBits;
 // With a gap of one packet now and then, which spreads a row over the banks.
 inline constexpr int kPanelBytes = (kPanelRows + 1) * kPacketBytes << kPanelColumnBits;
 
@@ -43,14 +44,18 @@ struct TileGrid {
   int column_bits;   // A thread's index has its place along axis 0 in these low bits, then its row.
   int head;          // Packets start this many elements before axis 0 does, to be aligned.
   unsigned regular;  // A bit for each operand whose packets are dense and aligned,
-  unsigned paneled;  // and for each input that is read in panels.
-  int shared_bytes;  // For those panels.
+  unsigned repeated;  // for each whose packets repeat one element,
+  unsigned paneled;   // and for each input that is read in panels.
+  int shared_bytes;   // For those panels.
   // From one of a thread's packets to the next. One of the first two is zero.
   int step_columns;
   int step_rows;
   int64_t step_bytes[kMaxOperands];
-  int tile_columns;
-  int tile_rows;
+  // A thread's last packet starts inside the tensor if its first starts before these.
+  int64_t column_limit;
+  int64_t row_limit;
+  uint32_t tile_columns;
+  uint32_t tile_rows;
   uint32_t tiles;
 
   // Where there is only axis 0, and every operand is dense along it: the tiles that lie wholly

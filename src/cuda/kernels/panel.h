@@ -15,14 +15,16 @@ struct Panel {
 
   // Where the packet that a thread copies starts, from the first element of its own.
   static NL_DEVICE int columns_to_source(int thread) {
-    return thread / (kPanelRows / kCount) - own_packet(thread) * kCount;
+    return (thread >> kPacketsDownBits) - own_packet(thread) * kCount;
   }
   static NL_DEVICE int rows_to_source(int thread) {
-    return thread % (kPanelRows / kCount) * kCount - own_row(thread);
+    return (thread & ((1 << kPacketsDownBits) - 1)) * kCount - own_row(thread);
   }
 
-  static NL_DEVICE void copy(int panel, int thread, Address source) {
-    copy_to_shared(start(panel, thread / kPanelRows) + thread % kPanelRows * kPacketBytes, source);
+  static NL_DEVICE void copy(int panel, int thread, Address source, bool inside) {
+    const int to =
+        start(panel, thread >> kPanelRowBits) + (thread & (kPanelRows - 1)) * kPacketBytes;
+    if (inside) copy_to_shared(to, source);
   }
 
   // Elements outside the tensor are garbage.
@@ -31,6 +33,9 @@ struct Panel {
   }
 
  private:
+  // Of the packets in a column. A signed division would cost several instructions.
+  static constexpr int kPacketsDownBits = kPanelRowBits - (kSize == 2 ? 3 : kSize == 4 ? 2 : 1);
+
   static NL_DEVICE int own_packet(int thread) { return thread & ((1 << kPanelColumnBits) - 1); }
   static NL_DEVICE int own_row(int thread) { return thread >> kPanelColumnBits; }
 

@@ -40,8 +40,8 @@ class TileShare {
   NL_DEVICE TileShare(const Plan& plan, uint32_t tile, int thread) : plan_(&plan), thread_(thread) {
     NL_UNROLL for (int i = 0; i < Pass::kOperands; ++i) start_[i] =
         reinterpret_cast<Address>(plan.loop.data[i]);
-    whole_ = tile - plan.first_flat < plan.flat_tiles;
-    if (whole_) {
+    if (tile - plan.first_flat < plan.flat_tiles) {
+      whole_ = ~0U;
       row = 0;
       column = int64_t{tile} * (kPackets * kBlockThreads * Values::kCount) +
                (thread * Values::kCount - plan.head);
@@ -55,14 +55,19 @@ class TileShare {
   NL_DEVICE void copy_panels() const {
     const int right = Panel<kSize>::columns_to_source(thread_);
     const int down = Panel<kSize>::rows_to_source(thread_);
-    NL_UNROLL for (int p = 0; p < kPackets; ++p) {
-      if (row + (down + p * plan_->step_rows) >= plan_->loop.axes[1].size ||
-          column + (right + p * plan_->step_columns) >= plan_->loop.axes[0].size)
-        break;
-      NL_UNROLL for (int i = 0; i < Pass::kInputs; ++i) {
-        if (!is_paneled(i)) continue;
-        Panel<kSize>::copy(i * kPackets + p, thread_,
-                           address(i, p) + right * stride(i) + down * kSize);
+    int inside = kPackets;
+    if (row + down >= plan_->row_limit || column + right >= plan_->column_limit) {
+      NL_NO_UNROLL for (inside = 0; inside < kPackets - 1; ++inside) {
+        if (row + (down + inside * plan_->step_rows) >= plan_->loop.axes[1].size ||
+            column + (right + inside * plan_->step_columns) >= plan_->loop.axes[0].size)
+          break;
+      }
+    }
+    NL_UNROLL for (int i = 0; i < Pass::kInputs; ++i) {
+      if (!is_paneled(i)) continue;
+      Address source = start_[i] + right * stride(i) + int64_t{down * kSize};
+      NL_UNROLL for (int p = 0; p < kPackets; ++p, source += plan_->step_bytes[i]) {
+        Panel<kSize>::copy(i * kPackets + p, thread_, source, p < inside);
       }
     }
   }
@@ -89,36 +94,45 @@ class TileShare {
   NL_DEVICE void apply(const Pass& pass, const Weights& weights = {},
                        AddTerms add_terms = nullptr) const {
     constexpr bool kSums = !std::is_null_pointer_v<AddTerms>;
-    if (!whole_ && (!has_row(0) || column >= plan_->loop.axes[0].size)) return;
-    const unsigned regular = whole_ ? plan_->regular : 0;
+    const unsigned regular = plan_->regular & whole_;
     const auto is_regular = [&](int i) { return (regular >> i & 1) != 0; };
 
     Packet packets[kPackets][Pass::kInputs];
-    const auto load_each = [&](auto load) {
+    const auto load_each = [&](int i, auto load) {
       NL_UNROLL for (int p = 0; p < kPackets; ++p) {
-        NL_UNROLL for (int i = 0; i < Pass::kInputs; ++i) {
-          packets[p][i] = !is_wide(i)               ? load(i, p)
-                          : !kSums && is_regular(i) ? load_regular(i, p)
-                                                    : Packet{};
-        }
+        packets[p][i] = !is_wide(i)               ? load(p)
+                        : !kSums && is_regular(i) ? load_regular(i, p)
+                                                  : Packet{};
       }
     };
     if ((~(regular | Pass::kWide) & kInputBits) == 0) {
-      load_each([&](int i, int p) { return load_regular(i, p); });
+      NL_UNROLL for (int i = 0; i < Pass::kInputs; ++i) {
+        load_each(i, [&](int p) { return load_regular(i, p); });
+      }
     } else {
-      load_each([&](int i, int p) {
-        return is_paneled(i) ? Panel<kSize>::read(i * kPackets + p, thread_)
-                             : load_packet<kSize>(address(i, p), stride(i), place(p));
-      });
+      if (whole_ == 0 && (!has_row(0) || column >= plan_->loop.axes[0].size)) return;
+      NL_UNROLL for (int i = 0; i < Pass::kInputs; ++i) {
+        if (is_paneled(i)) {
+          load_each(i, [&](int p) { return Panel<kSize>::read(i * kPackets + p, thread_); });
+        } else if (Pass::kWide == 0 && Pass::kInputs > 1 && is_regular(i)) {
+          load_each(i, [&](int p) { return load_regular(i, p); });
+        } else {
+          load_each(i,
+                    [&](int p) { return load_packet<kSize>(address(i, p), stride(i), place(p)); });
+        }
+      }
     }
 
     NL_UNROLL for (int p = 0; p < kPackets; ++p) {
       Values in[Pass::kInputs];
       NL_UNROLL for (int i = 0; i < Pass::kInputs; ++i) {
-        in[i] = is_wide(i) && (kSums || kHasSteadyWeights<Pass>) ? weights.of[i]
-                : is_wide(i) && !is_regular(i)
-                    ? Values::load_wide(address(i, p), stride(i), place(p), dtype(i))
-                    : Values::unpack(packets[p][i], dtype(0));
+        if (is_wide(i) && (kSums || kHasSteadyWeights<Pass>)) {
+          in[i] = weights.of[i];
+        } else if (is_wide(i) && !is_regular(i)) {
+          in[i] = load_weights(i, p);
+        } else {
+          in[i] = Values::unpack(packets[p][i], dtype(0));
+        }
       }
       Values out[Pass::kOutputs];
       evaluate(pass, in, out, std::make_index_sequence<Pass::kInputs>{});
@@ -127,7 +141,7 @@ class TileShare {
         Values& result = out[i - Pass::kInputs];
         if constexpr (kSums) {
           if (has_operand(Pass::kSummed, i)) {
-            if (!whole_) result.pad(place(p), 0);
+            if (whole_ == 0) result.pad(place(p), 0);
             add_terms(sum++, result);
             continue;
           }
@@ -180,12 +194,12 @@ class TileShare {
     const int bits = plan_->column_bits;
     column = int64_t{tile_column} * plan_->tile_columns +
              ((thread_ & ((1 << bits) - 1)) * Values::kCount - plan_->head);
-    row = int64_t{tile_row} * plan_->tile_rows + (thread_ >> bits);
+    row = int64_t{tile_row} * plan_->tile_rows + (static_cast<uint32_t>(thread_) >> bits);
     move(1, row);
     move(0, column);
-    whole_ = column >= 0 && has_row(kPackets - 1) &&
-             column + ((kPackets - 1) * plan_->step_columns + Values::kCount) <=
-                 plan_->loop.axes[0].size;
+    const bool whole =
+        column >= 0 && row < plan_->row_limit && column + Values::kCount <= plan_->column_limit;
+    whole_ = whole ? ~0U : 0;
   }
 
   NL_DEVICE void move(int axis, int64_t steps) {
@@ -214,10 +228,16 @@ class TileShare {
   [[nodiscard]] NL_DEVICE Packet load_regular(int input, int packet) const {
     return at_address<const Packet>(address(input, packet));
   }
+  // A packet of one channel needs no place, if it is whole.
+  [[nodiscard]] NL_DEVICE Values load_weights(int input, int packet) const {
+    const Address from = address(input, packet);
+    if (has_operand(plan_->repeated & whole_, input)) return Values::repeated(from, dtype(input));
+    return Values::load_wide(from, stride(input), place(packet), dtype(input));
+  }
 
   const Plan* plan_;
   int thread_;
-  bool whole_;  // Its packets lie wholly inside the tensor.
+  unsigned whole_;  // All ones if its packets lie wholly inside the tensor, else 0.
   Address start_[Pass::kOperands];
 };
 
