@@ -109,6 +109,13 @@ FITS = [
         Shape(0, 1, 5, 5),
     ),
     Fit(
+        "fast_log1p_fit",
+        "(log(1 + x) / x - 1) / x, for 16-bit results",
+        lambda e, _: (mp.log1p(e) / e - 1) / e,
+        lambda e: e * e / mp.log1p(e),
+        Shape(0, 1, 7),
+    ),
+    Fit(
         "tanh_series_fit",
         "(tanh v - v) / v^3, where x = v^2",
         lambda s, _: -1 / tanh_cube_ratio(s),

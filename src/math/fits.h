@@ -68,6 +68,14 @@ NL_FN V log1p_fit(V x) {
   }
 }
 
+// (log(1 + x) / x - 1) / x, for 16-bit results
+template <class V>
+NL_FN V fast_log1p_fit(V x) {
+  // On [0, 1]; adds 0.55 ULP.
+  return polynomial(x, -0.499996483, 0.3332133, -0.248572201, 0.191538751, -0.137542784,
+                    0.0792102963, -0.0300694387, 0.00536576333);
+}
+
 // (tanh v - v) / v^3, where x = v^2
 template <class V>
 NL_FN V tanh_series_fit(V x) {

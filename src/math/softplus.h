@@ -30,9 +30,19 @@ struct SoftplusCurve {
 
   template <class V>
   NL_FN V value(V x) const {
-    const Logistic<V> s = logistic(x);
-    return scaling.unscale(ordinary_quotient(s.scaled_e, log1p_divisor(s.e)), inverse) +
-           if_negative(x * beta, V(0), x);
+    const V line = if_negative(x * beta, V(0), x);
+    if constexpr (kIsFastMath<V>) {
+      // 2^lift e, with no range reduction or clamp. fast_exp2 flushes subnormals, and the lift is
+      // just enough to reach bfloat16's smallest one, so the argument stays small and accurate.
+      const int lift = 8 + (magnitude < 1 ? exponent_of(inverse) + 1 : 0);
+      const T drop = power_of_two<T>(-lift);
+      const V lifted = fast_exp2(fnma(abs(x), V(magnitude) * kLog2E, lift));
+      const V e = lifted * drop;
+      return fma(lifted * fma(e, fast_log1p_fit(e), 1), drop * inverse, line);
+    } else {
+      const Logistic<V> s = logistic(x);
+      return scaling.unscale(ordinary_quotient(s.scaled_e, log1p_divisor(s.e)), inverse) + line;
+    }
   }
 
   template <int kOrder, class V>

@@ -25,7 +25,6 @@ struct Mish {
   template <class V>
   NL_FN V value(V x) const {
     constexpr Scaling<T> kScaling = Scaling<T>::for_divisor();
-    constexpr T kLinearFrom = 20;
     const V t = clamp(x, -kScaling.cutoff, kLinearFrom);
     const V h = exponential(-t, kScaling).plus(kScaling.factor / 2);
     return select(x > kLinearFrom, x,
@@ -33,10 +32,21 @@ struct Mish {
   }
 
   // The derivative of order k is w p(w) / b(w)^(k + 1), for a polynomial p whose coefficients are
-  // linear in x. The code uses e = exp(-|x|), which cannot overflow. On the left w = e. On the
+  // linear in x. A fast-math unit takes the first as it stands, within 2^-18 away from its root.
+  // Up to kLinearFrom, b^2 is finite. w is lifted by 2^24, as fast_exp2 flushes subnormals.
+  template <int kOrder, class V>
+  NL_FN V derivative(V x) const requires(kOrder == 1 && kIsFastMath<V>) {
+    const V t = clamp(x, -128, kLinearFrom);
+    const V lifted = fast_exp2(fma(t, kLog2E, 24));
+    const V w = lifted * 0x1p-24;
+    const V b = polynomial(w, 1, 1, 0.5);
+    return lifted * (polynomial(w, t + 1, t + 1.5, 1, 0.25) / (b * b)) * 0x1p-24;
+  }
+
+  // Otherwise the code uses e = exp(-|x|), which cannot overflow. On the left w = e. On the
   // right w = 1 / e and b(w) = b(2 e) / (2 e^2), so the denominator becomes b(2 e)^(k + 1).
   template <int kOrder, class V>
-  NL_FN auto derivative(V x) const {
+  NL_FN V derivative(V x) const {
     const Logistic<V> s = logistic_of(x);
     const V e = s.e;
     const V t = clamped(x);
@@ -58,6 +68,8 @@ struct Mish {
   }
 
  private:
+  static constexpr T kLinearFrom = 20;
+
   // Keeps x finite in the coefficients. Past the cutoff, its terms round to zero anyway.
   template <class V>
   static NL_FN V clamped(V x) {
