@@ -1,7 +1,7 @@
 """Checks the CUDA code of a build, with no GPU: `python tools/check_ptx.py build/dev`.
 
 It reads the PTX and the resource usage that the build's objects hold, and compiles nothing. It
-also prints the instructions that each hot kernel spends on an element.
+also prints the instructions that each hot kernel spends on an element, and holds them to a budget.
 """
 
 import json
@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import instruction_budget
 import instruction_count
 
 _FLOAT = r"\.b?f(16|32|64)"
@@ -128,7 +129,11 @@ def _counts(path: Path) -> dict[instruction_count.Hot, float]:
     listings = sass.split("Function : ")[1:]
     names = _output("c++filt", *(listing.split(maxsplit=1)[0] for listing in listings))
     kernels = zip(map(instruction_count.hot, names.splitlines()), listings, strict=True)
-    return {hot: instruction_count.per_element(listing, hot) for hot, listing in kernels if hot}
+    return {
+        hot: instruction_count.per_element(listing, hot)
+        for layouts, listing in kernels
+        for hot in layouts
+    }
 
 
 def main(build: str) -> int:
@@ -150,7 +155,8 @@ def main(build: str) -> int:
         compiled.append(path)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         counts = {hot: count for some in pool.map(_counts, compiled) for hot, count in some.items()}
-    print(*instruction_count.table(counts), sep="\n")
+    print(*instruction_budget.table(counts), sep="\n")
+    faults += instruction_budget.faults(counts)
     if not tile_kernels:
         faults.append(f"{build} has no CUDA kernels: configure it afresh with nvcc on the PATH")
     if faults:

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+import instruction_budget
 import instruction_count
+from instruction_count import Hot
 
 TOOL = runpy.run_path(str(Path(__file__).parents[3] / "tools" / "check_ptx.py"))
 LOAD = "ld.global.v4.u32 {%r1, %r2, %r3, %r4}, [%rd1];"
@@ -56,6 +58,10 @@ def test_what_a_kernel_may_approximate_depends_on_its_element_size(name, opcode,
     assert [n for n in (2, 4, 8) if not faults(*lines, head=f".entry {name.format(n)}(")] == sizes
 
 
+def listing(*lines):
+    return "\n".join(f"/*{16 * i:04x}*/  {line} ;" for i, line in enumerate(lines))
+
+
 def test_instructions_are_counted_on_the_dense_path():
     lines = [
         "@P0 EXIT",
@@ -71,11 +77,81 @@ def test_instructions_are_counted_on_the_dense_path():
         "@P4 BRA 0x40",
         "EXIT",
     ]
-    sass = "\n".join(f"/*{16 * i:04x}*/  {line} ;" for i, line in enumerate(lines))
-    kernel = instruction_count.hot("cuda::MapBody<passes::Backward<ops::Silu<float>, 1>, 2, 4>")
-    assert kernel == instruction_count.Hot("Silu", "Backward", size=4, outputs=1)
-    assert instruction_count.per_element(sass, kernel) == 9 / 4
-    assert not instruction_count.hot("cuda::MapBody<passes::Backward<ops::Silu<float>, 2>, 2, 4>")
+    assert instruction_count.per_element(listing(*lines), Hot("Silu", "Backward", 4, 2, 1)) == 9 / 4
+
+
+def test_a_transposed_input_is_counted_through_shared_memory_and_past_no_outer_axis():
+    sass = listing(
+        "@P0 BRA 0x70",
+        "SHF.R.U32.HI R1, RZ, R2, R3",
+        "@P1 BRA 0x50",
+        "SHF.R.U32.HI R1, RZ, R2, R3",
+        "@P1 BRA 0x30",
+        "LDGSTS.E.BYPASS.128 [R1], [R2]",
+        "LDS R4, [R1]",
+        "STG.E.128 [R2], R4",
+        "EXIT",
+    )
+    kernels = [Hot("Relu", "Forward", 4, 1, 1, layout) for layout in ("dense", "transposed")]
+    assert [4 * instruction_count.per_element(sass, kernel) for kernel in kernels] == [3, 7]
+
+
+def test_a_sum_is_counted_by_one_round_of_its_loop():
+    sass = listing(
+        "FMUL R1, R1, R1",
+        "DADD R6, R6, R8",
+        "STG.E.128 [R2], R4",
+        "@P0 BRA 0x10",
+        "DADD R6, R6, R8",
+        "EXIT",
+    )
+    kernel = Hot("Prelu", "Backward", 4, 2, 1, "channels", sums=True)
+    assert instruction_count.per_element(sass, kernel) == 3 / 4
+
+
+def weighted(body, formula, op, inputs):
+    declared = f"nonlin::TensorsOf<ops::{op}<float> >, std::integer_sequence<int, {inputs}> "
+    return f"{body}<passes::WeightedBackward<{formula}, {declared}>, 1, 2>"
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        (
+            "MapBody<passes::Backward<ops::Silu<float>, 1>, 2, 4>",
+            [Hot("Silu", "Backward", 4, 2, 1, layout) for layout in ("dense", "transposed")],
+        ),
+        ("MapBody<passes::Backward<ops::Silu<float>, 2>, 2, 4>", []),
+        (
+            weighted("SumBody", "ops::Prelu<float>", "Prelu", "0, 1"),
+            [Hot("Prelu", "Backward", 2, 2, 1, "channels", sums=True)],
+        ),
+        (weighted("MapBody", "ops::Prelu<float>", "Prelu", "0, 1"), []),
+        (
+            weighted(
+                "SumBody", "gated::TimesWeight<ops::Reglu<float> >", "WeightedReglu", "0, 1, 2"
+            ),
+            [Hot("Reglu, weighted", "Backward", 2, 3, 2, "channels", sums=True)],
+        ),
+    ],
+)
+def test_hot_kernels_are_known_by_name(name, expected):
+    assert list(instruction_count.hot(name)) == expected
+
+
+@pytest.mark.parametrize(
+    ("formula", "count", "marked", "fails"),
+    [
+        ("Silu", 31, False, False),
+        ("Silu", 31.1, True, True),
+        ("Silu", float("nan"), False, True),
+        ("Sine", 44, True, False),
+    ],
+)
+def test_a_kernel_over_budget_is_marked_and_fails_unless_excused(formula, count, marked, fails):
+    counts = {Hot(formula, "Forward", 2, 1, 1): count}
+    assert list(instruction_budget.table(counts))[-1].endswith("!") == marked
+    assert bool(list(instruction_budget.faults(counts))) == fails
 
 
 def test_a_tile_kernel_needs_wide_loads_and_stores():
