@@ -10,7 +10,9 @@ template <class Pass, int kPackets, int kSize>
 struct SumBody {
   static constexpr int kMostThreads = kBlockThreads;
   static constexpr int kSums = kCountOf<Pass::kSummed>;
-  static constexpr int kLeastBlocks = kSums > 1 ? 1 : kSize > 2 ? 0 : kPackets == 2 ? 3 : 2;
+  // Left to guess, the compiler spills these.
+  static constexpr bool kIsLarge = kSums > 1 || (kSize == 8 && Pass::kInputs > 3);
+  static constexpr int kLeastBlocks = kIsLarge ? 1 : kSize > 2 ? 0 : kPackets == 2 ? 3 : 2;
   static constexpr int kCount = Run<kSize>::kCount;
   using Share = TileShare<Pass, kSize, kPackets>;
 

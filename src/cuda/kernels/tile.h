@@ -248,7 +248,7 @@ struct MapBody {
   // A weight may be twice as wide as 16-bit data. Left to guess, the compiler spills such a pass,
   // and one with the gradients of several weights, or of one weight and several other tensors.
   static constexpr bool kIsLarge = kCountOf<Pass::kSummed> > 1 ||
-                                   (Pass::kSummed != 0 && Pass::kInputs > 5);
+                                   (Pass::kSummed != 0 && Pass::kInputs > 4);
   static constexpr int kLeastBlocks = kIsLarge                                               ? 1
                                       : Pass::kWide != 0 && Pass::kInputs == 2 && kSize == 2 ? 3
                                                                                              : 0;
