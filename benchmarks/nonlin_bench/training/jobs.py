@@ -12,7 +12,16 @@ from torch import Tensor, nn
 
 import nonlin.torch
 from nonlin_bench.timing import Runner
-from nonlin_bench.training import language, periodic, physics, plain, sparse, transformer, vision
+from nonlin_bench.training import (
+    language,
+    periodic,
+    physics,
+    plain,
+    small,
+    sparse,
+    transformer,
+    vision,
+)
 from nonlin_bench.training.memory import saved_bytes
 
 
@@ -101,12 +110,13 @@ def _shape(batch: Tensor) -> str:
     return "×".join(map(str, batch.shape))
 
 
-def _mish_cnn(tiny: bool, compiled: bool = False) -> Job:
+def _classifier(
+    build: Callable[..., nn.Module], activation: type[nn.Module], compiled: bool, tiny: bool
+) -> Job:
     images = torch.randn((4, 3, 8, 8) if tiny else (32, 3, 32, 32))
     labels = torch.randint(10, (len(images),))
-    return _patched(
-        _shape(images), vision.MishClassifier(), images, labels, backend=_backend(compiled, tiny)
-    )
+    model = build(activation=activation)
+    return _patched(_shape(images), model, images, labels, backend=_backend(compiled, tiny))
 
 
 def _super_resolution(tiny: bool) -> Job:
@@ -160,6 +170,24 @@ def _language_model(name: str, tiny: bool) -> Job:
     )
 
 
+def _policy(activation: type[nn.Module], _: bool) -> Job:
+    batch = torch.randn(64, 8), torch.randint(4, (64,)), torch.randn(64)
+    return _patched("64 states, 2×64", small.Policy(activation), *batch)
+
+
+def _decoding(tiny: bool) -> Job:
+    shape = "tiny" if tiny else torch.get_default_device().type
+    stock = language.LanguageModel(shape, experts=False, lora=False, checkpointed=False)
+    ours, tokens = copy.deepcopy(stock.model), stock.tokens[:1, :64]
+    nonlin.torch.patch(ours)
+
+    def version(model: nn.Module) -> Version:
+        decode = small.Decoder(model, tokens)
+        return Version(Runner(decode, lambda: [decode()]))
+
+    return Job(f"token {tokens.numel()}", "patch", version(ours), {"": version(stock.model)})
+
+
 def _small_call(way: str, op: str, autograd: str = "") -> Job:
     x, grad = torch.randn(64, requires_grad=bool(autograd)), torch.randn(64)
 
@@ -191,8 +219,17 @@ _BUILDERS: dict[str, Callable[[bool], Job]] = {
     "physics-gelu-save-memory": functools.partial(_physics, nn.GELU, 4096, save_memory=True),
     "physics-silu-256": functools.partial(_physics, nn.SiLU, 256),
     "physics-gelu-256": functools.partial(_physics, nn.GELU, 256),
-    "mish-cnn": _mish_cnn,
-    "mish-cnn-compiled": functools.partial(_mish_cnn, compiled=True),
+    "mish-cnn": functools.partial(_classifier, vision.MishClassifier, nn.Mish, False),
+    **{
+        f"{activation.__name__.lower()}-{name}-compiled": functools.partial(
+            _classifier, build, activation, True
+        )
+        for name, build in (
+            ("cnn", vision.MishClassifier),
+            ("depthwise", vision.DepthwiseClassifier),
+        )
+        for activation in (nn.Mish, nn.SiLU)
+    },
     "super-resolution": _super_resolution,
     "lista": _lista,
     "autoencoder": _autoencoder,
@@ -203,6 +240,9 @@ _BUILDERS: dict[str, Callable[[bool], Job]] = {
         _block, functools.partial(transformer.gpt2_block, built_in_gelu=True), True
     ),
     "llama": functools.partial(_block, transformer.llama_block, True),
+    "policy-tanh": functools.partial(_policy, nn.Tanh),
+    "policy-relu": functools.partial(_policy, nn.ReLU),
+    "lm-decoding": _decoding,
 }
 
 
@@ -210,6 +250,8 @@ def build(name: str, tiny: bool, device: str = "cpu") -> Job:
     """The job of a row in `TARGETS`."""
     torch.manual_seed(0)
     with torch.device(device):
+        if name in _BUILDERS:
+            return _BUILDERS[name](tiny)
         if name.startswith("lm"):
             return _language_model(name, tiny)
-        return _BUILDERS[name](tiny) if name in _BUILDERS else _small_call(*name.split("-"))
+        return _small_call(*name.split("-"))

@@ -11,7 +11,7 @@ class Target:
     fewer_bytes: float | None = None
 
 
-_SMALL_CALL = Target(1 / 1.3)
+_COMPILED = Target(0.97, 0)
 
 TARGETS = {
     "physics-silu": Target(1.6, 0.5),
@@ -20,7 +20,10 @@ TARGETS = {
     "physics-silu-256": Target(1),
     "physics-gelu-256": Target(1),
     "mish-cnn": Target(1.5),
-    "mish-cnn-compiled": Target(0.97),
+    "mish-cnn-compiled": _COMPILED,
+    "silu-cnn-compiled": _COMPILED,
+    "mish-depthwise-compiled": _COMPILED,
+    "silu-depthwise-compiled": _COMPILED,
     "super-resolution": Target(1.12),
     "lista": Target(1.2),
     "autoencoder": Target(1.2),
@@ -34,9 +37,12 @@ TARGETS = {
     "lm-lora": Target(1),
     "lm-lora-checkpoint": Target(1),
     "lm-experts": Target(1),
-    "lm-compiled-save-memory": Target(0.97),
+    "lm-compiled-save-memory": _COMPILED,
+    "lm-decoding": Target(0.99),
+    "policy-tanh": Target(0.9),
+    "policy-relu": Target(0.9),
     **{
-        f"{way}-{op}{grad}": _SMALL_CALL
+        f"{way}-{op}{grad}": Target(0.85 if grad else 0.9)
         for way in ("functional", "enable")
         for op in ("gelu", "silu", "elu")
         for grad in ("", "-autograd")

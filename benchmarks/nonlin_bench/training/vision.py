@@ -7,16 +7,48 @@ from torch.nn import functional as F
 class MishClassifier(nn.Sequential):
     """Three stages of two 3×3 convolutions, as wide as those of CIFAR's ResNets."""
 
-    def __init__(self, channels: int = 3, classes: int = 10) -> None:
+    def __init__(
+        self, channels: int = 3, classes: int = 10, activation: type[nn.Module] = nn.Mish
+    ) -> None:
         super().__init__()
         for width, stride in ((16, 1), (16, 1), (32, 2), (32, 1), (64, 2), (64, 1)):
             convolution = nn.Conv2d(channels, width, 3, stride, padding=1, bias=False)
-            self.extend([convolution, nn.BatchNorm2d(width), nn.Mish()])
+            self.extend([convolution, nn.BatchNorm2d(width), activation()])
             channels = width
         self.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)])
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
         return F.cross_entropy(self(images), labels)
+
+
+class DepthwiseClassifier(nn.Module):
+    """MobileNetV2's residual blocks: widen, a depthwise convolution, and narrow again."""
+
+    def __init__(self, activation: type[nn.Module], thin: int = 16, wide: int = 64) -> None:
+        super().__init__()
+        self.stem = nn.Conv2d(3, thin, 3, stride=2, padding=1)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                *_normalized(thin, wide),
+                activation(),
+                *_normalized(wide, wide, 3, groups=wide),
+                activation(),
+                *_normalized(wide, thin),
+            )
+            for _ in range(2)
+        )
+        self.head = nn.Linear(thin, 10)
+
+    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        x = self.stem(images)
+        for block in self.blocks:
+            x = x + block(x)
+        return F.cross_entropy(self.head(x.mean((2, 3))), labels)
+
+
+def _normalized(inputs: int, outputs: int, size: int = 1, groups: int = 1) -> list[nn.Module]:
+    convolution = nn.Conv2d(inputs, outputs, size, padding=size // 2, groups=groups, bias=False)
+    return [convolution, nn.BatchNorm2d(outputs)]
 
 
 class SuperResolution(nn.Module):
