@@ -178,7 +178,11 @@ def _policy(activation: type[nn.Module], _: bool) -> Job:
 def _decoding(tiny: bool) -> Job:
     shape = "tiny" if tiny else torch.get_default_device().type
     stock = language.LanguageModel(shape, experts=False, lora=False, checkpointed=False)
-    ours, tokens = copy.deepcopy(stock.model), stock.tokens[:1, :64]
+    classes = stock.model.config.vocab_size // 5  # Or the head would hide the few layers.
+    stock.model.resize_token_embeddings(classes)
+    # The two share their weights: where those lie in memory matters more than the activations do.
+    ours = copy.deepcopy(stock.model, {id(each): each for each in stock.parameters()})
+    tokens = stock.tokens[:1, :64] % classes
     nonlin.torch.patch(ours)
 
     def version(model: nn.Module) -> Version:
@@ -241,7 +245,7 @@ _BUILDERS: dict[str, Callable[[bool], Job]] = {
     ),
     "llama": functools.partial(_block, transformer.llama_block, True),
     "policy-tanh": functools.partial(_policy, nn.Tanh),
-    "policy-relu": functools.partial(_policy, nn.ReLU),
+    "policy-silu": functools.partial(_policy, nn.SiLU),
     "lm-decoding": _decoding,
 }
 

@@ -1,5 +1,6 @@
 """Jobs whose tensors are so small that the cost of a call counts, and not that of its kernel."""
 
+import inspect
 from typing import Any
 
 import torch
@@ -34,11 +35,14 @@ class Decoder:
 
     def __init__(self, model: Any, tokens: Tensor) -> None:
         self._model, self._token = model.eval(), tokens[:, -1:]
+        is_renamed = "cache" in inspect.signature(model.forward).parameters
+        keyword = "cache" if is_renamed else "past_key_values"
         with torch.no_grad():
-            self._cache = model(input_ids=tokens[:, :-1], use_cache=True).past_key_values
+            self._cache = model(input_ids=tokens[:, :-1], use_cache=True)[keyword]
+        self._keywords = {keyword: self._cache, "use_cache": True}
 
     def __call__(self) -> Any:
         with torch.no_grad():
-            output = self._model(input_ids=self._token, past_key_values=self._cache, use_cache=True)
+            output = self._model(input_ids=self._token, **self._keywords)
         self._cache.crop(-1)
         return output.logits

@@ -40,7 +40,7 @@ TARGETS = {
     "lm-compiled-save-memory": _COMPILED,
     "lm-decoding": Target(0.99),
     "policy-tanh": Target(0.9),
-    "policy-relu": Target(0.9),
+    "policy-silu": Target(0.9),
     **{
         f"{way}-{op}{grad}": Target(0.85 if grad else 0.9)
         for way in ("functional", "enable")
