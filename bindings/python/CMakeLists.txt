@@ -19,6 +19,7 @@ nanobind_add_module(nonlin_python NOMINSIZE NB_SUPPRESS_WARNINGS
   src/numpy_arrays.cpp
   src/producer.cpp
   src/tensor.cpp
+  src/torch_modes.cpp
   src/torch_shim.cpp
   src/torch_state.cpp
   src/torch_tensors.cpp

@@ -7,6 +7,7 @@
 
 #include "call.h"
 #include "kernel_type.h"
+#include "torch_modes.h"
 
 namespace nonlin::python {
 namespace {
@@ -36,6 +37,16 @@ bool returns_true(PyObject* function) {
   return PyObject_IsTrue(checked(PyObject_CallNoArgs(function)).ptr()) != 0;
 }
 
+// The probes are not asked again while the modes are those in which they last found nothing.
+bool has_mode(Objects entries) {
+  static std::optional<TorchModes> quiet;  // Guarded by the GIL.
+  const std::optional<TorchModes> modes = torch_modes();
+  if (modes && modes == quiet) return false;
+  if (std::ranges::any_of(items(entries[kProbes]), returns_true)) return true;
+  quiet = modes;
+  return false;
+}
+
 bool is_float(DLDataType dtype) {
   return (dtype.code == kDLFloat && dtype.bits >= 16) || dtype.code == kDLBfloat;
 }
@@ -60,8 +71,8 @@ int flags_of(Objects entries, PyObject* tensors, Inputs& inputs) {
   const auto get = [&](PyObject* object, Entry name) {
     return checked(PyObject_GetAttr(object, entries[name]));
   };
-  const bool intercepted = std::ranges::any_of(items(entries[kProbes]), returns_true) ||
-                           nb::cast<int>(get(entries[kForwardAd], kLevelName)) >= 0;
+  const bool intercepted =
+      has_mode(entries) || nb::cast<int>(get(entries[kForwardAd], kLevelName)) >= 0;
   const int context = intercepted ? kIntercepted : 0;
   bool requires_grad = false;
   size_t index = 0;

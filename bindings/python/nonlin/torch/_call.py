@@ -170,6 +170,14 @@ def call(
         result: Tensor | None = repeat(op.caches[exact_tails], tensors, params)
         if result is not None:
             return result
+    return _call_afresh(name, tensors, params, inplace, exact_tails, autocast)
+
+
+def _call_afresh(
+    name: str, tensors: Tensors, params: Params, inplace: bool, exact_tails: bool, autocast: bool
+) -> Tensor:
+    """Apart from `call`, which would else make a cell for each closure here, on every call."""
+    op = OPS[name]
     for x in tensors:
         if isinstance(x, torch.fx.Proxy):
             arguments = (name, tensors, params, inplace, exact_tails, autocast)

@@ -40,7 +40,7 @@ def has_nvrtc() -> bool:
         warnings.warn(
             "A defined op needs NVRTC on a GPU, and none was found. PyTorch's own ops run there.",
             RuntimeWarning,
-            stacklevel=6,
+            stacklevel=7,
         )
     return not is_missing
 
@@ -85,6 +85,12 @@ def remember(cache: dict[bytes, Any], tensors: Any, params: Any, function: Any, 
         if len(cache) >= 1024:
             cache.clear()
         cache[key] = function, rest, params
+
+
+def are_interchangeable(a: Any, b: Any) -> bool:
+    """Whether both make a plain eager call, with one dtype, device, layout and need for grad."""
+    key = _signature((a,), ())
+    return key is not None and key == _signature((b,), ())
 
 
 def is_dtensor(*tensors: Any) -> bool:

@@ -18,7 +18,7 @@ from nonlin.torch._call import call
 from nonlin.torch._patch import recipes
 from nonlin.torch._patch.formulas import Formula
 from nonlin.torch._patch.softcaps import Capping
-from nonlin.torch._route import STANDARD, route_of
+from nonlin.torch._route import AUTOGRAD, STANDARD, are_interchangeable, route_of, state
 
 _GATED = {"silu": "swiglu", "gelu": "geglu", "relu": "reglu", "sigmoid": "sigmoid_glu"}
 # A smaller sigmoid, as in a recurrent cell, is quicker in PyTorch's two ops.
@@ -52,10 +52,7 @@ class Waiting:
             raise RuntimeError(
                 "a fused gate was changed in place before its product; unpatch this module"
             )
-        # With one factor frozen, PyTorch's product keeps less than a fused one would.
-        if not _is_alike(gate, up, is_left) or (
-            up.requires_grad != gate.requires_grad and torch.is_grad_enabled()
-        ):
+        if not (are_interchangeable(gate, up) or _is_alike(gate, up, is_left)):
             alone = self._into_slots(formula.run, gate)
             return alone * up if is_left else up * alone
         if not self.slots:
@@ -74,8 +71,14 @@ class Waiting:
             return function(*args)
 
 
+_LATE = (Waiting, Capping)
+
+
 def _is_alike(gate: Tensor, up: Any, is_left: bool) -> bool:
     if not isinstance(up, Tensor) or route_of((up,)) == STANDARD:
+        return False
+    # With one factor frozen, PyTorch's product keeps less than a fused one would.
+    if up.requires_grad != gate.requires_grad and torch.is_grad_enabled():
         return False
     # A product is laid out as its left factor is, and a fused one as its gate.
     if not is_left and up.stride() != gate.stride() and not all(map(_is_row_major, (gate, up))):
@@ -91,23 +94,22 @@ def _is_row_major(x: Tensor) -> bool:
 
 def activate(formula: Formula, gate: Tensor) -> Any:
     """Return a `Waiting` where the product may be fused, and else the activation's result."""
-    hooks = _private.saved_tensor_hooks()
-    if hooks and not torch.is_grad_enabled():
-        hooks = None
+    hooks = _private.saved_tensor_hooks() if torch.is_grad_enabled() else None
     # A selective checkpoint, which is a dispatch mode, matches the ops of its two runs too.
     is_pinned = hooks and (_private.is_in_backward() or _private.has_dispatch_mode())
     if is_pinned or formula.inplace or formula.op not in _GATED:
         return formula.run(gate)
-    if _private.is_transformed() or (formula.is_widened and formula.widens(gate)):
+    is_transformed = state((gate,)) > AUTOGRAD and _private.is_transformed()  # The first is quick.
+    if is_transformed or (formula.is_widened and formula.widens(gate)):
         return formula.run(gate)
     return Waiting(formula, gate, hooks)
 
 
 def multiply(factors: tuple[Any, Any]) -> Any:
     left, right = factors
-    if type(left) in (Waiting, Capping):
+    if type(left) in _LATE:
         return left.times(right, True)
-    return right.times(left, False) if type(right) in (Waiting, Capping) else left * right
+    return right.times(left, False) if type(right) in _LATE else left * right
 
 
 def multiply_and_save(factors: tuple[Any, Any]) -> Any:

@@ -54,7 +54,7 @@ class Site:
         formula, module = None, callee if isinstance(callee, nn.Module) else None
         if self.function is None:
             if len(args) == 1 and not kwargs:
-                formula = _formula_behind(callee) if self.formula else _looked_up(callee)
+                formula = _formula_behind(module) if self.formula else _looked_up(callee)
         elif (
             callee is self.function
             and args
@@ -76,8 +76,9 @@ class Site:
 
 def _formula_behind(module: Any) -> Formula | None:
     """What calling a module comes to, if nobody would notice that it is not called."""
-    patch = vars(module).get(RECORD, {}).get("forward") if isinstance(module, nn.Module) else None
-    function = patch and "forward" in module.__dict__ and plain_forward(module)
+    attributes = {} if module is None else module.__dict__
+    patch = "forward" in attributes and RECORD in attributes and attributes[RECORD].get("forward")
+    function = patch and plain_forward(module)
     plan = patch and function and patch.plan_for(module, function)
     return plan.formula if plan else None
 
