@@ -26,14 +26,17 @@ class Pointwise:
         forward = partial(
             Kernel, engine=op, standard=twin.standard, contiguous=twin.contiguous, diagonal=True
         )
-        if twin.saves == "output":
-            self.forward = forward(key, rule=self._output_rule, keeps_output=True)
-            self.exact = forward(f"{key}.exact_tails", rule=self._input_rule)
-        else:
-            self.forward = self.exact = forward(key, rule=self._input_rule)
         if twin.from_output is not None:
             name = "backward_from_output"
             self._from_output = Kernel(f"{key}_{name}", op.passes[name], twin.from_output)
+        exact = partial(forward, rule=self._input_rule, first=self._singles[1])
+        if twin.saves == "output":
+            self.forward = forward(
+                key, rule=self._output_rule, first=self._from_output, keeps_output=True
+            )
+            self.exact = exact(f"{key}.exact_tails")
+        else:
+            self.forward = self.exact = exact(key)
         if twin.inplace:
             self.overwrite = self._define_in_place()
 

@@ -36,13 +36,24 @@ library: Any = torch.library.Library("nonlin", "DEF")  # type: ignore[no-untyped
 _SCHEMA_TYPES = {"real": "float", "dim": "int", "choice": "str"}
 
 
-def autograd_function(name: str, forward: Callable[..., Any], backward: Callable[..., Any]) -> Any:
-    """Return the `apply` of a new `autograd.Function`, whose name shows in graphs and profiles."""
+def autograd_function(
+    name: str,
+    forward: Callable[..., Any],
+    backward: Callable[..., Any],
+    eager_backward: Callable[..., Any] | None = None,
+) -> Any:
+    """Return the `apply` of a new `autograd.Function`, whose name shows in graphs and profiles.
+
+    `eager_backward` gives what `backward` does, by short cuts that compiled autograd cannot trace.
+    """
     title = "Nonlin" + name.title().replace("_", "").replace(".", "")
     # Dynamo's guard on the saved tensors would unpack them, which a checkpoint allows only once.
-    _private.hide_from_dynamo(backward)
+    for each in (backward, eager_backward or backward):
+        _private.hide_from_dynamo(each)
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    return _private.direct_apply(type(title, (torch.autograd.Function,), methods))
+    function = type(title, (torch.autograd.Function,), methods)
+    _private.set_direct_backward(function, eager_backward or backward)
+    return _private.direct_apply(function)
 
 
 def define_operator(name: str, engine: Pass) -> Any:
@@ -85,6 +96,7 @@ class Kernel:
         engine: The pass.
         standard: The same in PyTorch's own ops, of `(*tensors, *params)`.
         rule: Its derivative. With none, the standard form is differentiated.
+        first: The kernel that `rule` comes to, on the cotangent and what was saved, if it is one.
         order: The pass's `order`.
         dtype: That of its result, where it is not the one that the engine infers.
         keeps_output: Whether `rule` takes the result, rather than the inputs.
@@ -99,6 +111,7 @@ class Kernel:
         standard: Callable[..., Any],
         rule: Rule | None = None,
         *,
+        first: "Kernel | None" = None,
         order: int = 1,
         dtype: torch.dtype | None = None,
         keeps_output: bool = False,
@@ -123,7 +136,7 @@ class Kernel:
         self.with_value = passes.get("backward_and_value")
         self._packable = passes.get("backward") if self._data == [0, 1] else None
         self.cache: dict[bytes, Any] = {}
-        self._record = self._define_function(name)
+        self._record = self._define_function(name, first)
         self._operator = define_operator(name, engine)
         library.impl(name, self._compute, "CompositeExplicitAutograd")
         library.impl(name, self._allocate, "Meta")
@@ -191,31 +204,36 @@ class Kernel:
     def _standard_rule(self, saved: Tensors, cotangents: Tensors, params: Params, _: Needs) -> Any:
         return pull_back(lambda *tensors: self.standard(*tensors, *params), saved, cotangents)
 
-    def _define_function(self, name: str) -> Any:
+    def _define_function(self, name: str, first: "Kernel | None") -> Any:
         rule, keeps_output, is_single = self.rule, self.keeps_output, len(self.engine.outputs) == 1
-        packable = self._packable
+        packable, cache = self._packable, first and first.cache
 
         def forward(ctx: Any, *arguments: Any) -> Any:
             tensors = arguments[:-1]
             _, params, launch = ctx.nonlin_call = arguments[-1]
-            result = launch(*tensors, *params)
+            result = launch(*(tensors + params))
             if not is_single:
                 ctx.set_materialize_grads(False)
             ctx.save_for_backward(*((result,) if keeps_output else tensors))
             return result
 
         def backward(ctx: Any, *cotangents: Any) -> Gradients:
-            needs, saved, grad = ctx.needs_input_grad[:-1], ctx.saved_tensors, cotangents[0]
-            if not is_dynamo_compiling():
-                ahead = ctx.__dict__.pop("nonlin_ahead", None)
-                if ahead and ahead[0] is grad and ahead[1] == grad._version:
-                    return *ahead[2], None
-                is_packed = packable and hasattr(ctx.next_functions[0][0], "nonlin_packing")
-                if is_packed and self._suits_engine(grad, saved):
-                    return *self._run_backward(packable, ctx, grad, saved), None
-            return *rule(saved, cotangents, ctx.nonlin_call[1], needs), None
+            needs = ctx.needs_input_grad[:-1]
+            return *rule(ctx.saved_tensors, cotangents, ctx.nonlin_call[1], needs), None
 
-        return autograd_function(name, forward, backward)
+        def eager_backward(ctx: Any, *cotangents: Any) -> Gradients:
+            saved, grad, state = ctx.saved_tensors, cotangents[0], ctx.__dict__
+            params, ahead = state["nonlin_call"][1], state.pop("nonlin_ahead", None)
+            if ahead and ahead[0] is grad and ahead[1] == grad._version:
+                return *ahead[2], None
+            if cache and (d_x := repeat(cache, cotangents + saved, params)) is not None:
+                return d_x, None
+            is_packed = packable and hasattr(ctx.next_functions[0][0], "nonlin_packing")
+            if is_packed and self._suits_engine(grad, saved):
+                return *self._run_backward(packable, ctx, grad, saved), None
+            return *rule(saved, cotangents, params, ctx.needs_input_grad[:-1]), None
+
+        return autograd_function(name, forward, backward, eager_backward)
 
     def _setup(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         count = len(self.engine.inputs)

@@ -55,6 +55,7 @@ _without_dispatch = _find("_C._DisableTorchDispatch")
 _make_wrapper = _find("Tensor._make_wrapper_subclass")
 _is_forward_mode_enabled = _find("_C._is_fwd_grad_enabled")
 _FunctionBase = _find("_C._FunctionBase")
+_find("autograd.function.BackwardCFunction.apply")
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _global_hooks = [_find(f"nn.modules.module._global{name}") for name in _HOOKS]
 _own_hooks, _MODULE_CALL = operator.itemgetter(*_HOOKS), nn.Module.__call__
@@ -188,6 +189,12 @@ def direct_apply(function: type[torch.autograd.Function]) -> Any:
     return function.apply if missing else vars(_FunctionBase)["apply"].__get__(None, function)
 
 
+def set_direct_backward(function: Any, backward: Callable[..., Any]) -> None:
+    """Have eager autograd call this, without the two frames that look for the function's own."""
+    if not missing:
+        function._backward_cls.apply = backward
+
+
 def is_compiled(function: Any) -> bool:
     return hasattr(function, "_torchdynamo_orig_callable")
 
@@ -227,12 +234,30 @@ def ask_compiler_to_recompute(x: Tensor) -> None:
     comptime(_tag_for_recomputation)
 
 
-def _tag_for_recomputation(context: Any) -> None:
-    from torch.utils.checkpoint import CheckpointPolicy
+def ask_compiler_to_recompute_from(x: Tensor) -> None:
+    """While Dynamo traces: tag the op that made `x`, and all that have come since."""
+    from torch._dynamo.comptime import comptime
 
+    comptime(_tag_since)
+
+
+def _tag_for_recomputation(context: Any) -> None:
     pending = [context.get_local("x").as_proxy().node]
     for node in pending:
         name = getattr(node.target, "__name__", str(node.target)).partition(".")[0]
         if node.op.startswith("call") and name in _RECOMPUTABLE and "recompute" not in node.meta:
-            node.meta |= {"recompute": CheckpointPolicy.PREFER_RECOMPUTE, "ac_graph_id": 0}
+            _tag(node)
             pending += node.all_input_nodes
+
+
+def _tag_since(context: Any) -> None:
+    node = context.get_local("x").as_proxy().node
+    while node.op != "root":
+        _tag(node)
+        node = node.next
+
+
+def _tag(node: Any) -> None:
+    from torch.utils.checkpoint import CheckpointPolicy
+
+    node.meta |= {"recompute": CheckpointPolicy.PREFER_RECOMPUTE, "ac_graph_id": 0}
