@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 import nonlin
 from nonlin.torch import nn
+from patch_support import outcome, patched_copy, saved_bytes
 from torch_cases import ALL, PLAIN, each, named, with_gradients
 
 
@@ -51,6 +52,40 @@ def test_inductor_with_dynamic_shapes_and_channels_last():
         x = sample(batch, 4, 3, 5).to(memory_format=torch.channels_last).requires_grad_()
         with torch._dynamo.config.patch(error_on_recompile=batch == 7):
             assert_close(with_gradients(compiled, (x,)), with_gradients(model, (x,)))
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        lambda: [torch.nn.BatchNorm2d(8), torch.nn.Mish(), torch.nn.Conv2d(8, 8, 1)],
+        lambda: [torch.nn.BatchNorm2d(8), torch.nn.Softplus()],
+        lambda: [torch.nn.BatchNorm2d(8), torch.nn.Mish(inplace=True), torch.nn.Conv2d(8, 8, 1)],
+        lambda: [torch.nn.Mish(inplace=True), torch.nn.BatchNorm2d(8), torch.nn.Conv2d(8, 8, 1)],
+    ],
+    ids=["between layers", "last", "in place", "before a norm"],
+)
+def test_a_kernel_in_a_compiled_patched_model_saves_no_more_than_pytorchs_op(layers):
+    torch.compiler.reset()
+    stock = torch.nn.Sequential(torch.nn.Conv2d(2, 8, 1), *layers()).double()
+    ours, x = patched_copy(stock)[0], sample(4, 2, 8, 8).double().requires_grad_()
+    options = {"fullgraph": True, "backend": "aot_eager_decomp_partition"}
+    mine, theirs = (torch.compile(each, **options) for each in (ours, stock))
+    assert_close(outcome(ours, x, mine), outcome(stock, x, theirs))
+    assert saved_bytes(mine, x) <= saved_bytes(theirs, x)
+    with torch.autograd.profiler.profile() as profile:
+        mine(x)
+    assert any(event.name.startswith("nonlin::") for event in profile.function_events)
+
+
+def test_a_compiled_patched_module_still_works_in_place():
+    def run(module, x):
+        x = x * 2
+        module(x)
+        return x
+
+    ours, x = patched_copy(torch.nn.Mish(inplace=True))[0], sample(5).requires_grad_()
+    compiled = torch.compile(run, fullgraph=True, backend="aot_eager")
+    assert_close(compiled(ours, x), torch.nn.functional.mish(x * 2))
 
 
 def test_torch_func_and_random_slopes_inside_compile():

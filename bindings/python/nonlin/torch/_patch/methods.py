@@ -11,6 +11,7 @@ import sys
 from types import MethodType
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.compiler import is_compiling, is_dynamo_compiling, is_exporting
 
@@ -25,12 +26,15 @@ VERSION = 3
 # What nonlin's twins read beyond PyTorch's own attributes.
 _OPTIONS = {"exact_tails": False, "masked": "nan"}
 # The compiler fuses other ops with their neighbours, which gains more than a quicker kernel does.
-_KEPT_WHEN_COMPILING = ("mish", "softplus", "elu", "celu", "selu", "logsigmoid")
+_KEPT_WHEN_COMPILING = ("mish", "softplus", "logsigmoid")
+# PyTorch's ReLU and Tanh need no correction, and on fewer elements they cost less than nonlin's.
+LEAST_CHEAP = 1 << 14
 
 
 @functools.lru_cache(maxsize=4096)
 def _stand_in(original: Any, name: str, is_layer: bool) -> Any:
     """The function that stands in front of a class's, and looks like it."""
+    is_cheap = original in (nn.ReLU.forward, nn.Tanh.forward)
 
     def method(module: Any, /, *args: Any, **kwargs: Any) -> Any:
         if is_dynamo_compiling():
@@ -40,13 +44,17 @@ def _stand_in(original: Any, name: str, is_layer: bool) -> Any:
         if _references(module.__dict__) > _UNSHARED:
             module = _called_instead(module, name)
         function, patch = getattr(type(module), name), module.__dict__.get(RECORD, {}).get(name)
-        if patch is None or (has_function_mode() and _is_overridden()):
+        if (
+            patch is None
+            or (is_cheap and not patch.saving and _is_small(module, args))
+            or (has_function_mode() and _is_overridden())
+        ):
             return function(module, *args, **kwargs)
         if is_layer:
             result = recompute.run_layer(module, function, args, kwargs, patch.saving)
         elif (plan := patch.plan_for(module, function)) is None:
             result = function(module, *args, **kwargs)
-        elif patch.saving == Saving.CONSUMER:
+        elif patch.saving and patch.saving == Saving.CONSUMER:
             result = recompute.run_consumer(plan.run, module, args, kwargs)
         else:
             result = plan.run(module, args, kwargs)
@@ -62,6 +70,11 @@ def _stand_in(original: Any, name: str, is_layer: bool) -> Any:
     functools.update_wrapper(method, original, updated=())
     vars(method).update({RECORD: (name, is_layer), "__signature__": inspect.signature(method)})
     return method
+
+
+def _is_small(module: nn.Module, args: tuple[Any, ...]) -> bool:
+    is_small = len(args) == 1 and type(args[0]) is Tensor and args[0].numel() < LEAST_CHEAP
+    return is_small and not module.__dict__.get("exact_tails")
 
 
 def _references(attributes: dict[str, Any]) -> int:
@@ -94,8 +107,23 @@ def _compiled(module: nn.Module, function: Any, is_layer: bool, args: Any, kwarg
         if is_layer and not isinstance(module, recompute.OTHER_LAYERS):
             _private.ask_compiler_to_recompute(args[0])
         elif function in TWINS and TWINS[function].op in _KEPT_WHEN_COMPILING and args[0].is_cpu:
-            return TWINS[function].forward(module, args[0])
+            return _recomputed(TWINS[function].forward, module, args[0])
     return function(module, *args, **kwargs)
+
+
+def _recomputed(forward: Any, module: nn.Module, x: Tensor) -> Any:
+    """Run nonlin's op so that the compiler saves no more for it than for its own.
+
+    It saves whatever an op that it cannot fuse reads or writes. So the op gets a copy, and both are
+    marked to be made again. The compiler is then free to recompute `x`, in the copy's loop.
+    """
+    if not (x.requires_grad and torch.is_grad_enabled()):
+        return forward(module, x)
+    copy = torch.sub(x, 1, alpha=0)  # Inductor would drop any plainer one.
+    y = forward(module, copy)
+    result = x.copy_(y) if getattr(module, "inplace", False) else y
+    _private.ask_compiler_to_recompute_from(copy)
+    return result
 
 
 def _is_overridden() -> bool:
