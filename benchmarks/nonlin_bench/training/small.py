@@ -27,7 +27,8 @@ class Policy(nn.Module):
     def loss(self, states: Tensor, actions: Tensor, returns: Tensor) -> Tensor:
         advantages = returns - self.critic(states).squeeze(1)
         surprise = F.cross_entropy(self.actor(states), actions, reduction="none")
-        return (surprise * advantages.detach() + advantages.square()).mean()
+        losses: Tensor = surprise * advantages.detach() + advantages.square()
+        return losses.mean()
 
 
 class Decoder:
