@@ -32,7 +32,7 @@ struct Mish {
   }
 
   // The derivative of order k is w p(w) / b(w)^(k + 1), for a polynomial p whose coefficients are
-  // linear in x. A fast-math unit takes the first as it stands, within 2^-18 away from its root.
+  // linear in x. A fast-math unit takes the first as it stands, within 2^-17 away from its root.
   // Up to kLinearFrom, b^2 is finite. w is lifted by 2^24, as fast_exp2 flushes subnormals.
   template <int kOrder, class V>
   NL_FN V derivative(V x) const requires(kOrder == 1 && kIsFastMath<V>) {
