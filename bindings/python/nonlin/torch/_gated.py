@@ -21,7 +21,7 @@ def gated(
     for each in (gate, up, weight):
         if isinstance(each, torch.fx.Proxy):
             arguments = (name, gate, up, params, packing, weight)
-            return each.tracer.create_proxy("call_function", gated, arguments, {})  # type: ignore[return-value]
+            return each.tracer.create_proxy("call_function", gated, arguments, {})
     if packing is not None or up is None:
         _check_packed(name, gate, up, packing)
     if weight is None:
