@@ -33,8 +33,8 @@ def test_the_suite_has_two_passes_of_every_op_in_two_dtypes():
 @pytest.mark.parametrize(
     ("times", "verdict"),
     [
-        ({"torch": 3, "jax": 0.96}, "met"),
-        ({"torch": 3, "jax": 0.94}, "missed"),
+        ({"torch": 3, "jax": 1.21}, "met"),
+        ({"torch": 3, "jax": 1.19}, "missed"),
         ({"torch": 0.5, "copy": 0.91}, "met"),
         ({}, "unmeasured"),
     ],

@@ -12,7 +12,9 @@ from torch.nn import functional as F
 
 import nonlin.torch
 from nonlin.torch import patch
+from nonlin.torch._kernel import Kernel
 from nonlin.torch._patch import linear
+from nonlin_bench.head.memory import weigh
 from nonlin_bench.training import memory
 from patch_support import Gated, assert_same, outcome, patched_copy, sample, stock_ops
 
@@ -260,9 +262,23 @@ def mlp():
     return nn.Sequential(nn.Linear(4, 6), nn.GELU(), nn.Linear(6, 4), nn.Dropout(0.5, inplace=True))
 
 
+@pytest.mark.parametrize("make", [mlp, Gated, Phi])
+def test_the_one_pass_does_not_raise_the_peak(make, monkeypatch):
+    ours, _ = patched_copy(nn.Sequential(make(), make()), save_memory=True)
+    x, peaks, passes = sample(4096, 4, dtype=torch.float32), [], []
+    run_ahead = Kernel.run_ahead
+    monkeypatch.setattr(Kernel, "run_ahead", lambda *args: passes.append(1) or run_ahead(*args))
+    for least in (1, 1 << 30):
+        monkeypatch.setattr(linear, "LEAST_ELEMENTS", least)
+        ours(x).sum().backward()
+        peaks.append(weigh(lambda: ours(x).sum().backward(), "cpu").peak)
+    assert len(passes) == 2 and peaks[0] <= 1.01 * peaks[1]
+
+
 @pytest.fixture
 def any_size(monkeypatch):
     monkeypatch.setattr(linear, "LEAST_ELEMENTS", 1)
+    monkeypatch.setattr(linear, "_has_room", lambda _: not torch.is_grad_enabled())
 
 
 @pytest.mark.parametrize("make", [mlp, Gated, Phi])
@@ -271,7 +287,7 @@ def test_a_linear_gets_its_input_back_from_the_activations_backward(make, any_si
     ours, _ = patched_copy(stock, save_memory=True)
     assert_same(ours, stock)
     loss, passes = ours(sample()).sum(), []
-    monkeypatch.setattr(nonlin.torch._kernel.Kernel, "call", lambda *_: passes.append(1))
+    monkeypatch.setattr(Kernel, "call", lambda *_: passes.append(1))
     with torch.profiler.profile() as profile:
         loss.backward()
     assert not passes and "aten::cat" not in {each.name for each in profile.events()}

@@ -47,7 +47,7 @@ dynamo_callback = _find("_C._dynamo.eval_frame.get_eval_frame_callback")
 _eval_frame = _find("_C._dynamo.eval_frame")
 _function_modes = _find("overrides._get_current_function_mode_stack")
 _transforms = _find("_C._functorch.get_interpreter_stack")
-_graph_task = _find("_C._current_graph_task_id")
+graph_task = _find("_C._current_graph_task_id")
 _top_hooks = _find("_C._autograd._top_saved_tensors_default_hooks")
 without_autocast = _find("_C._DisableAutocast")
 without_subclasses = _find("_C.DisableTorchFunctionSubclass")
@@ -88,7 +88,7 @@ def has_foreign_function_mode() -> bool:
 
 
 def is_in_backward() -> bool:
-    return bool(_graph_task() != -1)
+    return bool(graph_task() != -1)
 
 
 def saved_tensor_hooks() -> tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]] | None:

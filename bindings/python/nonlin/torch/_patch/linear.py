@@ -45,6 +45,23 @@ def run(module: nn.Module, function: Any, x: Tensor, recipe: recipes.Recipe) -> 
     return result
 
 
+_freed = (-1, 0)  # A backward pass, and the bytes of its largest such Linear's input so far.
+
+
+def _has_room(d_x: Tensor) -> bool:
+    """The one pass holds all its results at once, which must not raise the step's peak.
+
+    That comes as backward starts. There is room once a Linear as large has freed its activation.
+    """
+    global _freed
+    if torch.is_grad_enabled() or _private.keeps_graph():
+        return False
+    task = _private.graph_task()
+    before = _freed[1] if _freed[0] == task else 0
+    _freed = task, max(before, d_x.nbytes)
+    return before >= d_x.nbytes
+
+
 class NonlinLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, transposed: Tensor, bias: Tensor | None, kept: Any) -> Tensor:
@@ -69,7 +86,7 @@ class NonlinLinear(torch.autograd.Function):
             if needs_x
             else None
         )
-        if inputs and needs_x and needs_weight and not torch.is_grad_enabled():
+        if inputs and d_x is not None and needs_weight and _has_room(d_x):
             saved = tuple(each() for each in inputs)
             x = source.nonlin_call[0].run_ahead(source, d_x, saved)
         if x is None and needs_weight:

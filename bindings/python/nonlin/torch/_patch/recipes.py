@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -207,11 +208,15 @@ def _as_mask(noise: Tensor) -> Recipe | None:
     if _private.has_dispatch_mode():  # A tracer would not let its values be read.
         return None
     mask, scale = noise.bool(), noise.max()
-    if not scale.isfinite() or not torch.equal(noise == scale, mask):
+    if not 0 < scale < torch.inf:
+        return None
+    bits = noise.view(_INTEGERS[noise.element_size()]).numpy()  # NumPy compares much faster.
+    if np.count_nonzero(bits == bits.max()) != np.count_nonzero(mask.numpy()):
         return None
     return Recipe(functools.partial(_noise, mask, scale), 0)
 
 
+_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _FACTORS = ("self", "other")
 _RESHAPES = ("View", "Unsqueeze", "Squeeze", "ReshapeAlias")
 _VIEWS: dict[str, Callable[[Any], Callable[[Tensor], Tensor]]] = {
@@ -258,7 +263,7 @@ def _times(left: _Thunk, right: _Thunk, dtype: torch.dtype) -> Tensor:
 
 
 def _noise(mask: Tensor, scale: Tensor) -> Tensor:
-    return mask.to(scale.dtype).mul_(scale)
+    return mask.view(torch.uint8).to(scale.dtype, copy=True).mul_(scale)  # Faster than from bool.
 
 
 def _dropped(mask: _Thunk, scale: float, x: Tensor) -> Tensor:
