@@ -17,9 +17,8 @@ _EXCUSED = {
     # A weight's gradient needs float32 arithmetic.
     **{
         f"{gate}, weighted": ("backward 16",)
-        for gate in ("GeluErf", "GeluTanh", "SigmoidGlu", "Swiglu")
+        for gate in ("GeluErf", "GeluTanh", "SigmoidGlu", "ClampedSwiglu")
     },
-    "ClampedSwiglu, weighted": ("backward 16", "backward 32"),
     # These have no shorter formula for 16 bits, and most load several weights.
     "Dyt": _ALL,
     "Snake": _ALL,

@@ -13,7 +13,8 @@ the speed beside stock PyTorch, in bold if it misses the target of at most {most
 time; the peak of the tensors in MiB, stock → patched; and the change in the bytes held for
 backward. **That last figure is the one that carries over to a model of many layers.** The peak is
 for the size in the second column, and a CPU times a smaller step:
-[the method](benchmark.md#the-architectures-suite) says how to read both. Measured on
+[the method](benchmark.md#the-architectures-suite) says how to read both. The bytes repeat exactly,
+but a speed can move by a tenth or more from run to run. Measured on
 {machines}.
 
 {table}

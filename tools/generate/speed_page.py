@@ -47,7 +47,7 @@ Measured on {cpu} ({isa}, {threads} threads) with nonlin {version}, beside
 Geometric means, and ranges, of forward and backward passes. Unless it says otherwise, a row has
 128 Ki contiguous float32 elements, on one thread. The charted rows cover every op but
 `log_prob`, and the others up to six. Not every peer can do every row, and a blank means that only
-PyTorch was timed.
+PyTorch was timed. Each file's command says which peers it had.
 
 {kernels}
 ## Whole models
@@ -69,7 +69,7 @@ Every kernel row on which a peer is faster by more than the noise, and every one
 misses its target:
 
 {lost}
-A call on 64 elements through PyTorch is all overhead. The target is {small_target}:
+A call on 64 elements through PyTorch is all overhead. The target is {small_targets}:
 
 {small_calls}
 ## Every row
@@ -104,8 +104,8 @@ _ROW_OPS = ("softmax", "row ops")
 _HEADLINES: dict[str, Callable[[Record], bool]] = {
     "Smooth and gated ops": _smooth("float32"),
     **{f"… in {dtype}": _smooth(dtype) for dtype in ("bfloat16", "float16", "float64")},
-    "Piecewise ops, such as `relu`": _usual("float32", "piecewise"),
-    "Piecewise ops in bfloat16": _usual("bfloat16", "piecewise"),
+    "Piecewise, periodic and weighted ops": _usual("float32", "piecewise"),
+    "Those in bfloat16": _usual("bfloat16", "piecewise"),
     "Row ops, such as `softmax`": _usual("float32", *_ROW_OPS),
     "Row ops in bfloat16": _usual("bfloat16", *_ROW_OPS),
     "Double backward, float32 and bfloat16": _in_group("double backward"),
@@ -152,9 +152,9 @@ def _model_line(row: Record) -> list[str]:
     fewer = f", {target['fewer_bytes']:.0%}" if target["fewer_bytes"] else ""
     return [
         f"`{row['job']}`",
-        f"{row['seconds']['nonlin'] * 1e3:.0f} ms",
+        f"{row['seconds']['nonlin'] * 1e3:.{1 if row['seconds']['nonlin'] < 0.01 else 0}f} ms",
         _times(row["speed"]),
-        f"{row['fewer_bytes']:.0%}",
+        f"{row['fewer_bytes']:.0%}" if "fewer_bytes" in row else "",
         f"{target['speed']:g}×{fewer}" + ("" if row["verdict"] == "met" else ": **missed**"),
     ]
 
@@ -212,8 +212,8 @@ def pages(results: Results) -> dict[str, str]:
     first, gpu = results.on_the_cpu()[0], results.files["cuda"][-1]
     versions = (each for file in results.on_the_cpu() for each in file["peers"].items())
     peers, training = results.rows("peers"), results.rows("training")
-    small_calls = [row for row in training if "fewer_bytes" not in row]
-    models = [_model_line(row) for row in training if "fewer_bytes" in row]
+    small_calls = [row for row in training if row["job"].startswith(("functional-", "enable-"))]
+    models = [_model_line(row) for row in training if row not in small_calls]
     kernels = [row for suite in SUITES for row in results.rows(suite) if has_peer(row)]
     lost = [_lost_line(row) for row in kernels if _is_lost(row)]
     page = _PAGE.format(
@@ -232,7 +232,9 @@ def pages(results: Results) -> dict[str, str]:
         gpu_torch=gpu["peers"]["torch"],
         gpu_rows=_gpu_rows(results.rows("cuda")),
         lost=table(["Pass", "Case", "Fastest peer", "Missed target"], lost),
-        small_target=_times(small_calls[0]["target"]["speed"]),
+        small_targets=", or with autograd ".join(
+            dict.fromkeys(_times(row["target"]["speed"]) for row in small_calls)
+        ),
         small_calls=_small_calls(small_calls),
         verdicts=", ".join(
             f"`{suite}` {_met(results.rows(suite) + results.means(suite))}" for suite in SUITES

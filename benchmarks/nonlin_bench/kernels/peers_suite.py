@@ -50,7 +50,7 @@ def _dense_target(case: Case) -> tuple[str, dict[str, float]]:
             return "softmax and log_softmax, forward", {BEST_PEER: 0.85, "torch": 1.5}
         return "row ops, the other rows", {BEST_PEER: 0.85}
     if case.op.name == "prelu":
-        return "prelu, in cache", {BEST_PEER: 1}
+        return "piecewise ops, prelu", {BEST_PEER: 1}
     if not _is_smooth(case):
         return "piecewise ops, in cache", {BEST_PEER: 0.95}
     if case.dtype == "float64":

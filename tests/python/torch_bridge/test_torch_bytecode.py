@@ -26,6 +26,7 @@ STATEMENTS = [
     "try:\n{0}\n    x //= y % 2\nexcept ZeroDivisionError:\n{1}",
     "x = sum([m.f(i) * y for i in range(3)]) % 79",
     "x //= x % 11",
+    "k = g\nx = k(x, b=1 if y % 2 else 2, **dict()) * TABLE[0](y) % 73",
 ]
 
 
@@ -45,7 +46,7 @@ class Owner:
 
 
 def define(body):
-    scope = {"g": lambda a, b=1: a + b, "io": io}
+    scope = {"g": lambda a, b=1: a + b, "io": io, "TABLE": [abs]}
     exec("import math\ndef f(m, x, y):\n" + textwrap.indent(body, "    "), scope)
     return scope["f"]
 
@@ -61,15 +62,19 @@ def test_random_functions_give_the_same_result_or_fail_on_the_same_line():
     seen = []
     for seed in range(150):
         function = define(statements(random.Random(seed), 2) + "\nreturn x, y")
-        hooks = {}
-        for each in bytecode.Flow(function.__code__).operations:
+        flow = bytecode.Flow(function.__code__)
+        hooks = {i: lambda callee: seen.append("load") or callee for i, _ in flow.callee_loads}
+        for each in flow.operations:
             if each.callee is None:
                 hooks[each.index] = lambda pair: seen.append("product") or pair[0] * pair[1]
+            elif each.callee.opname in bytecode.SUBSCRIPTS:
+                hooks[each.callee.index] = lambda callee: seen.append("entry") or callee
             elif each.callee.path[:1] in (("global",), ("argument",)):
                 hooks[each.callee.index] = lambda callee: seen.append("call") or callee
         hooked = FunctionType(bytecode.with_hooks(function.__code__, hooks), function.__globals__)
         assert [outcome(hooked) for _ in range(20)] == [outcome(function)] * 20, seed
     assert min(seen.count("product"), seen.count("call")) > 5000
+    assert min(seen.count("load"), seen.count("entry")) > 1000
 
 
 def test_which_results_reach_only_their_product():
