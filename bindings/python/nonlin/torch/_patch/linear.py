@@ -38,7 +38,8 @@ def run(module: nn.Module, function: Any, x: Tensor, recipe: recipes.Recipe) -> 
     inputs = recipes.inputs_of(node)
     if inputs is None or hasattr(node, "nonlin_version") or node.nonlin_call[0].with_value is None:
         return None
-    x.register_hook(lambda _: None).remove()  # Later hooks go to the table that this makes.
+    # Later hooks go to the table that this makes.
+    x.register_hook(lambda _: None).remove()  # type: ignore[no-untyped-call]
     # Only of a node that is no leaf's can backward ask whether its gradient is wanted.
     result: Tensor = _apply(x, weight.t(), bias, (inputs, x._backward_hooks))
     recipes.swap(_private.every_raw_saved(result.grad_fn)[0], recipe)
