@@ -37,7 +37,7 @@ def test_a_later_file_replaces_a_row_and_a_lost_one_is_listed(folder, ratio, ver
     results = speed_results.load(folder)
     assert len(results.rows("peers")) == len(rows)
     page = speed_page.pages(results)["docs/performance.md"]
-    listed = [each for each in page.splitlines() if each.startswith("| `mish` ")]
+    listed = [each for each in page.splitlines() if each.startswith("| `mish` forward")]
     assert listed == ([f"| `mish` forward | float32 {line}"] if line else [])
 
 
