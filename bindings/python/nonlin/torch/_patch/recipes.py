@@ -268,7 +268,7 @@ def _noise(mask: Tensor, scale: Tensor) -> Tensor:
 
 def _dropped(mask: _Thunk, scale: float, x: Tensor) -> Tensor:
     if x.is_cpu:  # There forward rounds the scale to the dtype first.
-        return x * mask().to(x.dtype).mul_(scale)
+        return x * _noise(mask(), x.new_tensor(scale))
     return torch.ops.aten.native_dropout_backward(x, mask(), scale)  # type: ignore[no-any-return]
 
 
